@@ -1,0 +1,59 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "octile/tensor.h"
+
+namespace octile {
+
+inline constexpr int max_tensors = 32;
+inline constexpr int max_scalars = 32;
+inline constexpr int max_constants = 32;
+
+/// A number that is passed at launch. It never causes a compile.
+struct Scalar {
+  double real = 0;
+  int64_t integer = 0;
+  bool is_integer = true;
+
+  Scalar() = default;
+  template <std::integral T>
+  Scalar(T value) : real(static_cast<double>(value)), integer(static_cast<int64_t>(value)) {}
+  template <std::floating_point T> Scalar(T value) : real(static_cast<double>(value)), is_integer(false) {}
+};
+
+/// What a library op says of one tensor position before any kernel is traced.
+struct TensorSlot {
+  std::string_view name;
+  int in_place_of = -1; ///< The position of the one input that this output may be identical to.
+};
+
+/// The arguments of one launch. Each kind has its own positions, from 0. A Call owns nothing.
+struct Call {
+  std::span<const Tensor> tensors;
+  std::span<const Scalar> scalars;
+  std::span<const int64_t> constants; ///< Known while tracing, and so part of the key.
+
+  /// Empty, or one slot a tensor. With slots, a kernel finds its tensors by name, some may be absent, and only the
+  /// stated pairs may be in place. Without, it takes them in order, and any output may be identical to an input.
+  std::span<const TensorSlot> slots;
+};
+
+/// All that a kernel may assume of a tensor without a guard. Axes of extent 1 have no say in it.
+struct TensorClass {
+  DType dtype = f32;
+  int8_t rank = -1;      ///< -1 if the tensor is absent.
+  int8_t unit_axis = -1; ///< The last axis with a stride of 1, or -1. The last axis counts if its extent is 1.
+  uint8_t alignment = 1; ///< A power of two up to 16 that divides the address and every other stride, in bytes.
+  int8_t same_as = -1;   ///< The position of the first earlier tensor that is identical to this one, or -1.
+
+  bool operator==(const TensorClass&) const = default;
+};
+
+/// The class of the tensor at `position` in `tensors`.
+OCTILE_API TensorClass classify(std::span<const Tensor> tensors, int position);
+
+} // namespace octile

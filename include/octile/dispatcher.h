@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "octile/artifact.h"
+#include "octile/device.h"
+
+namespace octile {
+
+/// How to get the code for one call.
+struct Recipe {
+  /// Tells this code from any other with the same key and target: the compiler's build, and the variant's name or a
+  /// hash of the traced kernel. It is part of the disk cache's key.
+  std::string identity;
+
+  /// Called only if the disk cache misses, while the Call is still alive. The dispatcher fills in the artifact's key.
+  std::function<Artifact()> compile;
+};
+
+/// The compiler, as the runtime knows it. It throws UsageError for a call that the kernel cannot serve.
+using RecipeSource = std::function<Recipe(const Target&, const Call&)>;
+
+/// Finds the code for each call of one kernel (in memory, then on disk, then by compiling), and launches it.
+/// Any number of threads may use it at once.
+class OCTILE_API Dispatcher {
+public:
+  Dispatcher(std::string kernel, RecipeSource source);
+  ~Dispatcher();
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+
+  /// Does all the slow work of a launch, and launches nothing. The tensors' memory is not touched.
+  void prepare(Device device, const Call& call) const;
+
+  /// Once a call like this one was prepared or launched, this never allocates, compiles or synchronises.
+  void launch(const Stream& stream, const Call& call) const;
+
+private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Counts since the process began, over all kernels. A warm launch counts as neither.
+struct CacheCounters {
+  uint64_t compiles = 0;
+  uint64_t disk_hits = 0;
+};
+
+OCTILE_API CacheCounters cache_counters();
+
+} // namespace octile

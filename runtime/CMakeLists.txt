@@ -1,0 +1,1 @@
+octile_add_room(octile_runtime target.cpp)

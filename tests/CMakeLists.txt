@@ -1,0 +1,20 @@
+find_package(doctest REQUIRED)
+
+add_library(octile_test_main OBJECT main.cpp)
+target_link_libraries(octile_test_main PUBLIC doctest::doctest octile_headers fmt::fmt-header-only)
+target_include_directories(octile_test_main PUBLIC "${PROJECT_SOURCE_DIR}")
+
+# A doctest program, run by CTest with a disk cache of its own.
+function(octile_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE octile_test_main ${arg_LINK})
+  target_compile_options(${name} PRIVATE -O1)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+foreach(suite runtime simulator layout lit language ops tools)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt")
+    add_subdirectory(${suite})
+  endif()
+endforeach()
