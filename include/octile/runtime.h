@@ -8,5 +8,7 @@
 #include "octile/dispatcher.h" // IWYU pragma: export
 #include "octile/dtype.h"      // IWYU pragma: export
 #include "octile/error.h"      // IWYU pragma: export
+#include "octile/op_table.h"   // IWYU pragma: export
+#include "octile/ops.h"        // IWYU pragma: export
 #include "octile/target.h"     // IWYU pragma: export
 #include "octile/tensor.h"     // IWYU pragma: export

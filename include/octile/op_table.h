@@ -1,0 +1,98 @@
+#pragma once
+
+// The library's ops by name, for the command line and for bindings:
+//
+//   ops::Request request("fused_rms_fp8_group_quant");
+//   request.set_option("group_size", "64");
+//   request.set_tensor("x", x);
+//   request.set_tensor("weight", w);
+//   for (const ops::NamedTensor& output : request.outputs(device.target()))
+//     request.set_tensor(output.name, allocate(output.tensor));
+//   request.launch(stream);
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "octile/call.h"
+#include "octile/device.h"
+
+namespace octile::ops {
+
+inline constexpr int max_options = 32;
+
+/// One tensor of an op. Every string in the table is static, and ends in a null.
+struct TensorSpec {
+  std::string_view name;
+  std::string_view shape; ///< For people: "[..., N]".
+  std::string_view help;
+  bool output = false;
+  bool optional = false;        ///< Some calls leave it out.
+  std::string_view in_place_of; ///< The input that this output may be identical to.
+  int compiled_axes = 1;        ///< How many of the last axes have their extents compiled in.
+};
+
+/// The numbers are used by the C API, so they never change.
+enum class OptionType : uint8_t { boolean = 0, integer = 1, real = 2, choice = 3 };
+
+struct OptionSpec {
+  std::string_view name;
+  OptionType type = OptionType::real;
+  std::string_view default_value;
+  std::span<const std::string_view> choices; ///< All that it may be. Empty if any value of its type will do.
+  bool launch_argument = false;              ///< Changing it compiles nothing.
+  std::string_view help;
+};
+
+struct OpSpec {
+  std::string_view name;
+  std::string_view help;
+  std::span<const TensorSpec> tensors; ///< Inputs first.
+  std::span<const OptionSpec> options;
+};
+
+/// Every op, in the order of their names.
+OCTILE_API std::span<const OpSpec* const> all_ops();
+
+/// Throws UsageError, listing the names, if there is no such op.
+OCTILE_API const OpSpec& find_op(std::string_view name);
+
+struct NamedTensor {
+  std::string_view name;
+  Tensor tensor;
+};
+
+struct OpDefinition;
+class CallSink;
+
+/// An op with its arguments. Options start at their defaults, and tensors absent. It allocates only in `outputs`.
+class OCTILE_API Request {
+public:
+  explicit Request(std::string_view op);
+
+  const OpSpec& op() const;
+
+  /// Both throw UsageError for a name that the op lacks, and set_option for a value that the option cannot have.
+  void set_tensor(std::string_view name, const Tensor& tensor);
+  void set_option(std::string_view name, std::string_view value);
+
+  /// The outputs that these inputs and options give: their types, shapes and strides, with null data.
+  std::vector<NamedTensor> outputs(const Target& target) const;
+
+  void prepare(Device device) const;
+  void launch(const Stream& stream) const;
+
+  /// Checks the arguments and hands their Call to `sink`, unless there is nothing to compute. For the library's use.
+  void submit(const Target& target, const CallSink& sink) const;
+
+private:
+  static constexpr int tensor_capacity = 24;
+
+  const OpDefinition* definition_;
+  std::array<Tensor, tensor_capacity> tensors_;
+  std::array<Scalar, max_options> options_;
+};
+
+} // namespace octile::ops
