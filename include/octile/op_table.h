@@ -12,6 +12,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -21,7 +22,8 @@
 
 namespace octile::ops {
 
-inline constexpr int max_options = 32;
+inline constexpr int max_op_tensors = 24;
+inline constexpr int max_op_options = 32;
 
 /// One tensor of an op. Every string in the table is static, and ends in a null.
 struct TensorSpec {
@@ -44,13 +46,18 @@ struct OptionSpec {
   std::span<const std::string_view> choices; ///< All that it may be. Empty if any value of its type will do.
   bool launch_argument = false;              ///< Changing it compiles nothing.
   std::string_view help;
+  double minimum = -std::numeric_limits<double>::infinity();
 };
 
-struct OpSpec {
+struct OCTILE_API OpSpec {
   std::string_view name;
   std::string_view help;
   std::span<const TensorSpec> tensors; ///< Inputs first.
   std::span<const OptionSpec> options;
+
+  /// Both throw UsageError, listing the names, if the op has none of this name.
+  const TensorSpec& tensor(std::string_view tensor_name) const;
+  const OptionSpec& option(std::string_view option_name) const;
 };
 
 /// Every op, in the order of their names.
@@ -64,7 +71,7 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-struct OpDefinition;
+struct OpEntry;
 class CallSink;
 
 /// An op with its arguments. Options start at their defaults, and tensors absent. It allocates only in `outputs`.
@@ -88,11 +95,9 @@ public:
   void submit(const Target& target, const CallSink& sink) const;
 
 private:
-  static constexpr int tensor_capacity = 24;
-
-  const OpDefinition* definition_;
-  std::array<Tensor, tensor_capacity> tensors_;
-  std::array<Scalar, max_options> options_;
+  const OpEntry* entry_;
+  std::array<Tensor, max_op_tensors> tensors_;
+  std::array<Scalar, max_op_options> options_;
 };
 
 } // namespace octile::ops

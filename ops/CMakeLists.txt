@@ -1,0 +1,13 @@
+# The host half: the op table, argument checks, typed calls and the C API. Only trace.cpp needs the compiler.
+octile_add_room(octile_ops_host
+  host/c_api.cpp
+  host/check.cpp
+  host/fused_rms_fp8_group_quant.cpp
+  host/request.cpp
+  host/rows.cpp
+  host/table.cpp)
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt")
+  target_sources(octile_ops_host PRIVATE host/trace.cpp)
+  add_subdirectory(kernels)
+endif()

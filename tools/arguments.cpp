@@ -1,0 +1,33 @@
+#include "tools/arguments.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace octile::tools {
+
+std::vector<Assignment> parse_assignments(const std::vector<std::string>& texts, std::string_view flag,
+                                          std::string_view example) {
+  std::vector<Assignment> assignments;
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == text.size())
+      throw CommandLineError(
+          fmt::format("{0} '{1}' needs a name and a value; write it like {0} {2}", flag, text, example));
+    Assignment assignment{.name = text.substr(0, equals), .value = text.substr(equals + 1)};
+    if (std::ranges::find(assignments, assignment.name, &Assignment::name) != assignments.end())
+      throw CommandLineError(fmt::format("{} gives {} twice; keep one", flag, assignment.name));
+    assignments.push_back(std::move(assignment));
+  }
+  return assignments;
+}
+
+ops::Request make_request(std::string_view op, const std::vector<std::string>& settings) {
+  return from_command_line([&] {
+    ops::Request request(op);
+    for (const auto& [name, value] : parse_assignments(settings, "--set", "eps=1e-5")) request.set_option(name, value);
+    return request;
+  });
+}
+
+} // namespace octile::tools

@@ -1,0 +1,38 @@
+#pragma once
+
+// The subcommands of `octile`. Each throws on failure: CommandLineError for exit status 2, anything else for 1.
+
+#include <string>
+#include <vector>
+
+#include "octile/program.h"
+
+namespace octile::tools {
+
+struct RunArguments {
+  std::string op;
+  std::string input;
+  std::string output;
+  std::string device; ///< Empty for the default.
+  std::vector<std::string> settings;
+  std::vector<std::string> renames;
+};
+
+void run(const RunArguments& arguments);
+
+struct CompileArguments {
+  std::string source; ///< An op's name, or a path that ends in ".mlir".
+  std::vector<std::string> tensors;
+  std::vector<std::string> settings;
+  std::vector<std::string> targets;
+  Stage stage = Stage::mlir;
+  std::string output;
+};
+
+void compile(const CompileArguments& arguments);
+
+void print_ops();
+void print_op(const std::string& name);
+void print_devices();
+
+} // namespace octile::tools

@@ -1,0 +1,110 @@
+// The `octile` command: its syntax and its exit status.
+
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <new>
+
+#include <CLI/CLI.hpp>
+
+#include "tools/arguments.h"
+#include "tools/commands.h"
+
+namespace octile::tools {
+namespace {
+
+constexpr int failure = 1;
+constexpr int wrong_usage = 2;
+
+void add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& form,
+                  const std::string& help) {
+  command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("run", "Run an op on the tensors of a safetensors file");
+  command.add_option("op", arguments.op, "An op, as `octile ops` lists them")->type_name("OP")->required();
+  command.add_option("--in", arguments.input, "Holds the inputs, under their names")->type_name("FILE")->required();
+  command.add_option("--out", arguments.output, "Receives the outputs")->type_name("FILE")->required();
+  command.add_option("--device", arguments.device, "cuda[:N], hip[:N] or sim:TARGET; by default the first GPU")
+      ->type_name("DEVICE");
+  add_repeated(command, "--set", arguments.settings, "NAME=VALUE", "Set an option of the op");
+  add_repeated(command, "--rename", arguments.renames, "INPUT=NAME", "Take an input that is stored under another name");
+  command.callback([&] { run(arguments); });
+}
+
+void add_compile(CLI::App& app, CompileArguments& arguments) {
+  static const std::map<std::string, Stage> stages{
+      {"mlir", Stage::mlir}, {"llvm", Stage::llvm}, {"ptx", Stage::ptx}, {"amdgcn", Stage::amdgcn}};
+  CLI::App& command = *app.add_subcommand("compile", "Write a kernel's code for a target; needs no GPU");
+  command.add_option("source", arguments.source, "An op, or a kernel in the dialect")
+      ->type_name("OP|FILE.mlir")
+      ->required();
+  add_repeated(command, "--arg", arguments.tensors, "NAME=TYPE[SHAPE]",
+               "An input of the op, like 'x=bf16[?,7168]'; ? is any extent that is a launch argument");
+  add_repeated(command, "--set", arguments.settings, "NAME=VALUE", "Set an option of the op");
+  add_repeated(command, "--target", arguments.targets, "TARGET", "A chip, like sm_90a or gfx942");
+  command.get_option("--target")->required();
+  command
+      .add_option_function<std::string>(
+          "--emit", [&](const std::string& name) { arguments.stage = stages.at(name); }, "The stage to write")
+      ->type_name("STAGE")
+      ->check(CLI::IsMember(stages))
+      ->required();
+  command.add_option("-o,--out", arguments.output, "Receives the code; - is standard output")
+      ->type_name("FILE")
+      ->required();
+  command.callback([&] { compile(arguments); });
+}
+
+void add_listings(CLI::App& app, std::string& op) {
+  CLI::App& command = *app.add_subcommand("ops", "List the ops, or one op's tensors and options");
+  const CLI::Option* named = command.add_option("op", op, "The op to describe")->type_name("OP");
+  command.callback([&op, named] { named->count() == 0 ? print_ops() : print_op(op); });
+  app.add_subcommand("devices", "List the GPUs and the simulated devices")->callback(print_devices);
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Runs and compiles Octile's GPU kernels.", "octile");
+  app.set_version_flag("--version", "octile " OCTILE_VERSION);
+  app.require_subcommand(0, 1); // With a minimum of 1, a misspelt command would be reported as a missing one.
+
+  RunArguments run_arguments;
+  CompileArguments compile_arguments;
+  std::string op;
+  add_run(app, run_arguments);
+  add_compile(app, compile_arguments);
+  add_listings(app, op);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
+    throw CommandLineError(std::string(error.what()) + "; see `octile " + command + "--help`");
+  }
+  if (app.get_subcommands().empty())
+    throw CommandLineError("a command is missing; use run, compile, ops or devices, or see `octile --help`");
+  return 0;
+}
+
+int report(const char* message, int status) {
+  std::fprintf(stderr, "octile: %s\n", message);
+  return status;
+}
+
+} // namespace
+} // namespace octile::tools
+
+int main(int argc, char** argv) {
+  using namespace octile::tools;
+  std::signal(SIGXFSZ, SIG_IGN); // A limit on file sizes then fails a write, which is reported and cleaned up.
+  try {
+    return dispatch(argc, argv);
+  } catch (const CommandLineError& error) {
+    return report(error.what(), wrong_usage);
+  } catch (const std::bad_alloc&) {
+    return report("the host ran out of memory; use smaller tensors", failure);
+  } catch (const std::exception& error) {
+    return report(error.what(), failure);
+  }
+}
