@@ -1,0 +1,83 @@
+"""Checks and times one contender on one case, on the GPU's own clock."""
+
+import functools
+import statistics
+from pathlib import Path
+
+import torch
+import triton
+
+from bench import reference, torch_peer, triton_peer
+from bench.cases import Case
+from bench.octile_api import Arguments, Octile
+from bench.operands import Tensors, empty_outputs, poison, random_inputs
+from bench.results import Timing
+from bench.timing import Call, Graph, set_count
+
+COPY_BYTES = 1 << 30
+
+
+def describe_machine() -> dict[str, str]:
+    return {"GPU": torch.cuda.get_device_name(), "PyTorch": str(torch.__version__), "Triton": triton.__version__}
+
+
+def time_copy() -> Timing:
+    source = torch.randn(COPY_BYTES // 4, dtype=torch.float32, device="cuda")
+    destination = torch.empty_like(source)
+    call, config = triton_peer.tuned_copy(source, destination)
+    graph = Graph([call])
+    poison(graph.outputs[0])
+    graph.replay()
+    if not torch.equal(source, destination):
+        raise reference.WrongResultError("the copy differs from its source")
+    return _time(graph, 2 * COPY_BYTES, config)
+
+
+def time_case(contender: str, case: Case, library: Path) -> Timing:
+    torch.cuda.empty_cache()
+    inputs = [random_inputs(case, seed) for seed in range(set_count(case.bytes_moved))]
+    calls, config = _calls(contender, case, inputs, library)
+
+    # What is checked is the very graph that is timed.
+    graph = Graph(calls)
+    for outputs in graph.outputs:
+        poison(outputs)
+    graph.replay()
+    for index in sorted({0, len(inputs) // 2, len(inputs) - 1}):
+        reference.check(inputs[index], graph.outputs[index])
+    return _time(graph, case.bytes_moved, config)
+
+
+def _time(graph: Graph, bytes_moved: int, config: str) -> Timing:
+    replays = graph.microseconds()
+    return Timing(statistics.median(replays), replays, bytes_moved, config)
+
+
+def _calls(contender: str, case: Case, inputs: list[Tensors], library: Path) -> tuple[list[Call], str]:
+    if contender == "eager":
+        return torch_peer.eager_calls(inputs), ""
+    if contender == "compile":
+        return torch_peer.compiled_calls(inputs), ""
+    outputs = [empty_outputs(case) for _ in inputs]
+    dependent = contender.endswith("_pdl")
+    if contender.startswith("triton"):
+        return triton_peer.tuned_calls(case, inputs, outputs, dependent)
+    octile = _open_octile(library)
+    return [_octile_call(octile, case, *tensors, dependent) for tensors in zip(inputs, outputs, strict=True)], ""
+
+
+@functools.cache
+def _open_octile(library: Path) -> Octile:
+    octile = Octile(library)
+    octile.open(f"cuda:{torch.cuda.current_device()}")
+    return octile
+
+
+def _octile_call(octile: Octile, case: Case, inputs: Tensors, outputs: Tensors, dependent: bool) -> Call:
+    arguments = Arguments(case, {name: tensor.data_ptr() for name, tensor in (inputs | outputs).items()})
+
+    def call() -> Tensors:
+        octile.run(arguments, torch.cuda.current_stream().cuda_stream, dependent)
+        return outputs
+
+    return call

@@ -1,0 +1,77 @@
+"""What a kernel costs the host: compiling, the disk cache, memory and launching. Each runs in new processes."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.cases import CASES, COMPILE_CASES, Case
+from bench.results import FirstLaunches, LaunchTime, Memory
+
+ROOT = Path(__file__).resolve().parent.parent
+TIMEOUT_SECONDS = 120
+# Importing PyTorch takes seconds, so Triton's disk cache is timed once.
+DISK_PROCESSES = {"octile": 3, "triton": 1}
+
+
+class ProbeError(Exception):
+    pass
+
+
+def first_launches(compiler: str, library: Path) -> FirstLaunches:
+    """One process compiles every variant into an empty cache. Then each of a few more loads one of them."""
+    with tempfile.TemporaryDirectory() as cache:
+        cold = _probe(compiler, library, COMPILE_CASES, cache)
+        warm = [_probe(compiler, library, [case], cache) for case in COMPILE_CASES[: DISK_PROCESSES[compiler]]]
+    if compiler == "octile":
+        _expect_counts(cold, compiles=len(COMPILE_CASES), disk_hits=0)
+        for report in warm:
+            _expect_counts(report, compiles=0, disk_hits=1)
+    return FirstLaunches(
+        first_compile_ms=cold["launch_ms"][0],
+        compile_ms=cold["launch_ms"][1:],
+        disk_ms=[report["launch_ms"][0] for report in warm],
+        load_ms=[report["load_ms"] for report in warm if "load_ms" in report],
+    )
+
+
+def memory(library: Path) -> Memory:
+    with tempfile.TemporaryDirectory() as cache:
+        report = _probe("octile", library, [max(CASES, key=lambda case: case.bytes_moved)], cache)
+    _expect_counts(report, compiles=1, disk_hits=0)
+    return Memory(report["before_mb"], report["peak_mb"])
+
+
+def launch_times(program: Path) -> dict[str, LaunchTime]:
+    with tempfile.TemporaryDirectory() as cache:
+        return {mode: LaunchTime(**times) for mode, times in _run([str(program)], cache).items()}
+
+
+def _probe(compiler: str, library: Path, cases: Sequence[Case], cache: str) -> Any:
+    command = [sys.executable, "-m", f"bench.probe_{compiler}", *([str(library)] if compiler == "octile" else [])]
+    return _run(command + [f"{case.rows},{case.width}" for case in cases], cache)
+
+
+def _run(command: list[str], cache: str) -> Any:
+    caches = {"OCTILE_CACHE_DIR": f"{cache}/octile", "TRITON_CACHE_DIR": f"{cache}/triton", "CUDA_CACHE_DISABLE": "1"}
+    process = subprocess.run(
+        command, cwd=ROOT, env=os.environ | caches, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False
+    )
+    if process.returncode != 0:
+        sys.stderr.write(process.stderr)
+        cause = process.stderr.strip().rpartition("\n")[2]
+        raise ProbeError(f"the process ended with status {process.returncode}: {cause}")
+    return json.loads(process.stdout.splitlines()[-1])
+
+
+def _expect_counts(report: Any, compiles: int, disk_hits: int) -> None:
+    """Otherwise the time is that of something else."""
+    if (report["compiles"], report["disk_hits"]) != (compiles, disk_hits):
+        raise ProbeError(
+            f"expected {compiles} compiles and {disk_hits} disk hits, but Octile counted {report['compiles']} and "
+            f"{report['disk_hits']}"
+        )

@@ -1,0 +1,109 @@
+"""What a run measures, and the ratios that follow from it. Any part may be missing."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from bench.cases import CASES
+
+# Octile comes last, so that a fault in a kernel under development, which ends the CUDA context, costs no peer's result.
+CONTENDERS = ("copy", "eager", "compile", "triton", "triton_pdl", "octile", "octile_pdl")
+COMPARISONS = (("octile", "triton"), ("octile_pdl", "triton"), ("octile_pdl", "triton_pdl"))
+
+
+@dataclass(frozen=True)
+class Timing:
+    microseconds: float
+    replays: list[float]
+    bytes_moved: int
+    config: str
+
+    @property
+    def gigabytes_per_second(self) -> float:
+        return self.bytes_moved / self.microseconds / 1000
+
+
+@dataclass(frozen=True)
+class FirstLaunches:
+    first_compile_ms: float
+    """The process's first variant, which also starts the compiler."""
+    compile_ms: list[float]
+    disk_ms: list[float]
+    load_ms: list[float]
+    """Loading the library and opening the device, which the other times leave out."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    before_mb: float
+    """Resident with a live context and the tensors, before the library is loaded."""
+    peak_mb: float
+
+
+@dataclass(frozen=True)
+class LaunchTime:
+    octile_us: float
+    bare_us: float
+
+
+@dataclass
+class Results:
+    machine: dict[str, str] = field(default_factory=dict)
+    copy: Timing | None = None
+    kernels: dict[str, dict[str, Timing]] = field(default_factory=dict)
+    """By case, then by contender."""
+    first_launches: dict[str, FirstLaunches] = field(default_factory=dict)
+    memory: Memory | None = None
+    launch: dict[str, LaunchTime] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def share_of_copy(self) -> dict[str, dict[str, float]]:
+        if self.copy is None:
+            return {}
+        ceiling = self.copy.gigabytes_per_second
+        return {
+            case: {contender: timing.gigabytes_per_second / ceiling for contender, timing in timings.items()}
+            for case, timings in self.kernels.items()
+        }
+
+    def speedups(self) -> dict[str, dict[str, float]]:
+        """By case, then by comparison. The geometric mean is given only where every small case was timed."""
+        table = {
+            case: {
+                f"{ours} over {peer}": timings[peer].microseconds / timings[ours].microseconds
+                for ours, peer in COMPARISONS
+                if ours in timings and peer in timings
+            }
+            for case, timings in self.kernels.items()
+        }
+        small = [table.get(case.name, {}) for case in CASES if case.is_small]
+        table["small cases, geometric mean"] = {
+            comparison: statistics.geometric_mean(row[comparison] for row in small)
+            for comparison in small[0]
+            if all(comparison in row for row in small)
+        }
+        return {case: row for case, row in table.items() if row}
+
+    def first_launch_summary(self) -> dict[str, dict[str, float]]:
+        """Milliseconds, by what was timed, then by compiler."""
+        table: dict[str, dict[str, float]] = {}
+        for compiler, times in self.first_launches.items():
+            for name, samples in (
+                ("a new variant", times.compile_ms),
+                ("a process's first variant", [times.first_compile_ms]),
+                ("from the disk cache, in a new process", times.disk_ms),
+                ("loading the library, counted in none of these", times.load_ms),
+            ):
+                if samples:
+                    table.setdefault(name, {})[compiler] = statistics.median(samples)
+        return table
+
+    def host_ratios(self) -> dict[str, float]:
+        ratios = {}
+        if octile := self.first_launches.get("octile"):
+            compile_ms = statistics.median(octile.compile_ms)
+            if triton := self.first_launches.get("triton"):
+                ratios["Triton's compile over Octile's"] = statistics.median(triton.compile_ms) / compile_ms
+            ratios["Octile's compile over its disk hit"] = compile_ms / statistics.median(octile.disk_ms)
+        for mode, times in self.launch.items():
+            ratios[f"Octile's {mode} launch over a bare one"] = times.octile_us / times.bare_us
+        return ratios
