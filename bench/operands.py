@@ -33,4 +33,4 @@ def empty_outputs(case: Case) -> Tensors:
 def poison(outputs: Tensors) -> None:
     """Sets every bit, which is a NaN in each of these types, so that an element that is not written fails its check."""
     for tensor in outputs.values():
-        tensor.view(torch.uint8).fill_(0xFF)
+        tensor.view({1: torch.int8, 2: torch.int16, 4: torch.int32}[tensor.element_size()]).fill_(-1)
