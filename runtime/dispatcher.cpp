@@ -1,0 +1,170 @@
+#include "octile/dispatcher.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <optional>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "octile/error.h"
+#include "runtime/artifact_validation.h"
+#include "runtime/backend.h"
+#include "runtime/disk_cache.h"
+#include "runtime/hash.h"
+#include "runtime/plan.h"
+#include "runtime/process.h"
+#include "runtime/refusals.h"
+#include "runtime/survey.h"
+
+namespace octile {
+
+using runtime::Backend;
+using runtime::Plan;
+using runtime::Survey;
+
+namespace {
+
+constinit std::atomic<uint64_t> compiles{0};
+constinit std::atomic<uint64_t> disk_hits{0};
+
+/// An artifact, loaded on one backend. It never moves, so its module may point into the artifact.
+struct Variant {
+  Variant(Backend& backend, const Survey& survey, Plan digested)
+      : backend(&backend), hash(survey.hash()), words(survey.words().begin(), survey.words().end()),
+        plan(std::move(digested)), module(backend.load(plan.artifact())) {}
+
+  const Backend* backend;
+  uint64_t hash;
+  std::vector<uint64_t> words;
+  Plan plan;
+  std::unique_ptr<runtime::Module> module;
+};
+
+bool jit_allowed() {
+  const char* variable = std::getenv("OCTILE_JIT");
+  const std::string_view value = variable ? variable : "";
+  if (value.empty() || value == "on") return true;
+  if (value == "off") return false;
+  throw UsageError(fmt::format("OCTILE_JIT is '{}'; set it to 'on' or 'off'", value));
+}
+
+std::string describe(const Call& call) {
+  std::vector<std::string> tensors;
+  for (const Tensor& tensor : call.tensors)
+    if (tensor) tensors.push_back(tensor.describe());
+  return fmt::format("({})", fmt::join(tensors, ", "));
+}
+
+/// Runs the compiler, and refuses the call if even the code made for it does not serve it.
+Artifact compile(const Recipe& recipe, const Key& key, const Backend& backend, const Call& call) {
+  const std::string target = backend.target().full_name();
+  if (!jit_allowed()) {
+    throw Error(fmt::format("{}: the cache in '{}' has no code for {} on {}, and OCTILE_JIT=off forbids compiling it; "
+                            "run this call once without OCTILE_JIT",
+                            key.kernel, runtime::cache_directory(), describe(call), target));
+  }
+  Artifact artifact = recipe.compile();
+  ++compiles;
+  artifact.key = key;
+  artifact.target = target;
+
+  if (artifact.tensors.size() > call.tensors.size() || artifact.scalars.size() > call.scalars.size()) {
+    throw UsageError(fmt::format("{}: the kernel takes {} tensors and {} scalars, but the call has {} and {}; pass "
+                                 "every argument",
+                                 key.kernel, artifact.tensors.size(), artifact.scalars.size(), call.tensors.size(),
+                                 call.scalars.size()));
+  }
+  for (size_t i = 0; i < artifact.scalars.size(); ++i)
+    if (is_integer(artifact.scalars[i].type) && !call.scalars[i].is_integer)
+      runtime::refuse_real_scalar(artifact, call, i);
+  if (const auto flaw = runtime::find_flaw(artifact))
+    throw InternalError(fmt::format("{}: the compiler made a bad plan: {}; please report this", key.kernel, *flaw));
+  Plan(artifact, backend).require_guards(call);
+  return artifact;
+}
+
+} // namespace
+
+struct Dispatcher::State {
+  static constexpr int bucket_bits = 8;
+
+  State(std::string kernel, RecipeSource source) : kernel(std::move(kernel)), source(std::move(source)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    for (auto& bucket : buckets) bucket.clear();
+  }
+
+  runtime::GrowingList<Variant>& bucket_of(const Survey& survey) {
+    return buckets[survey.hash() >> (64 - bucket_bits)];
+  }
+
+  /// The oldest variant that fits, so a call keeps its code when a more general variant is added.
+  [[gnu::always_inline]] const Variant* find(const Backend& backend, const Call& call, const Survey& survey) {
+    return bucket_of(survey).find([&](const Variant& variant) {
+      return variant.hash == survey.hash() && variant.backend == &backend &&
+             std::ranges::equal(variant.words, survey.words()) && variant.plan.serves(call);
+    });
+  }
+
+  [[gnu::always_inline]] const Variant& get(Backend& backend, const Call& call, const Survey& survey) {
+    const Variant* variant = find(backend, call, survey);
+    return variant ? *variant : add(backend, call, survey);
+  }
+
+  [[gnu::noinline]] const Variant& add(Backend& backend, const Call& call, const Survey& survey);
+
+  std::string kernel;
+  RecipeSource source;
+  std::array<runtime::GrowingList<Variant>, size_t{1} << bucket_bits> buckets;
+};
+
+const Variant& Dispatcher::State::add(Backend& backend, const Call& call, const Survey& survey) {
+  // The turn belongs to the target and not the backend, so that eight equal GPUs share one compile through the disk.
+  const std::string target = backend.target().full_name();
+  const std::string_view words(reinterpret_cast<const char*>(survey.words().data()), survey.words().size_bytes());
+  const runtime::Turn turn(this, runtime::hash_bytes(words) ^ runtime::hash_bytes(target));
+  if (const Variant* added_meanwhile = find(backend, call, survey)) return *added_meanwhile;
+
+  const Key key = runtime::key_of(kernel, call);
+  const Recipe recipe = source(backend.target(), call);
+  const runtime::CacheEntry entry(key, target, recipe.identity, backend.assembler_version());
+  if (std::optional<Artifact> stored = entry.read()) {
+    Plan plan(std::move(*stored), backend);
+    if (plan.serves(call)) {
+      const Variant& variant = bucket_of(survey).append(backend, survey, std::move(plan));
+      ++disk_hits;
+      return variant;
+    }
+  }
+
+  Artifact artifact = compile(recipe, key, backend, call);
+  backend.assemble(artifact);
+  // Loading comes first, so that code which the device rejects is never stored.
+  const Variant& variant = bucket_of(survey).append(backend, survey, Plan(std::move(artifact), backend));
+  entry.write(variant.plan.artifact());
+  return variant;
+}
+
+Dispatcher::Dispatcher(std::string kernel, RecipeSource source)
+    : state_(std::make_unique<State>(std::move(kernel), std::move(source))) {}
+
+Dispatcher::~Dispatcher() = default;
+
+void Dispatcher::prepare(Device device, const Call& call) const {
+  const Survey survey(state_->kernel, call);
+  state_->get(device.backend(), call, survey).plan.check(call, survey);
+}
+
+void Dispatcher::launch(const Stream& stream, const Call& call) const {
+  Backend& backend = stream.device().backend();
+  const Survey survey(state_->kernel, call);
+  const Variant& variant = state_->get(backend, call, survey);
+  variant.plan.launch(backend, *variant.module, stream, call, survey);
+}
+
+CacheCounters cache_counters() { return {.compiles = compiles.load(), .disk_hits = disk_hits.load()}; }
+
+} // namespace octile

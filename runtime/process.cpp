@@ -1,0 +1,83 @@
+#include "runtime/process.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "octile/error.h"
+
+namespace octile::runtime {
+namespace {
+
+struct Turns {
+  struct Held {
+    const Turn* turn;
+    const void* owner;
+    uint64_t job;
+    std::thread::id thread;
+  };
+  std::mutex mutex;
+  std::condition_variable released;
+  std::vector<Held> held;
+};
+
+constinit std::atomic<Turns*> current_turns{nullptr};
+
+Turns& turns() {
+  Turns* existing = current_turns.load();
+  if (existing) return *existing;
+  // The threads that hold turns do not exist in a child, so it starts afresh. Registering this twice is harmless.
+  pthread_atfork(nullptr, nullptr, [] { current_turns.store(nullptr); });
+  auto* fresh = new Turns;
+  if (current_turns.compare_exchange_strong(existing, fresh)) return *fresh;
+  delete fresh;
+  return *existing;
+}
+
+constinit std::atomic<bool> exit_began{false};
+
+struct ExitWatch {
+  ~ExitWatch() { exit_began.store(true); }
+};
+
+// The main thread may never allocate device memory itself.
+[[maybe_unused]] const bool watching_from_load = (watch_for_exit(), true);
+
+} // namespace
+
+Turn::Turn(const void* owner, uint64_t job) {
+  Turns& all = turns();
+  std::unique_lock lock(all.mutex);
+  all.released.wait(lock, [&] {
+    const auto holder =
+        std::ranges::find_if(all.held, [&](const Turns::Held& held) { return held.owner == owner && held.job == job; });
+    if (holder == all.held.end()) return true;
+    if (holder->thread == std::this_thread::get_id())
+      throw UsageError("a kernel was launched while its own body was being traced; launch it from outside the body");
+    return false;
+  });
+  all.held.push_back({this, owner, job, std::this_thread::get_id()});
+}
+
+Turn::~Turn() {
+  Turns& all = turns();
+  const std::lock_guard lock(all.mutex);
+  std::erase_if(all.held, [&](const Turns::Held& held) { return held.turn == this; });
+  all.released.notify_all();
+}
+
+// An atexit handler would run too late: after the destructor of every global made since it was registered. The main
+// thread's thread-local objects are destroyed before any global is.
+void watch_for_exit() {
+  if (gettid() != getpid()) return;
+  [[maybe_unused]] thread_local const ExitWatch watch;
+}
+
+bool exiting() { return exit_began.load(); }
+
+} // namespace octile::runtime

@@ -1,0 +1,172 @@
+#include "runtime/survey.h"
+
+#include <bit>
+
+#include "octile/error.h"
+#include "runtime/refusals.h"
+
+namespace octile {
+namespace {
+
+constexpr uint64_t full_alignment = 16;
+constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+constexpr size_t tensor_types = static_cast<size_t>(fp8);
+
+constexpr std::array<uint8_t, tensor_types> element_sizes = [] {
+  std::array<uint8_t, tensor_types> sizes{};
+  for (size_t type = 0; type < tensor_types; ++type) sizes[type] = size_of(static_cast<DType>(type));
+  return sizes;
+}();
+
+struct Footprint {
+  int unit_axis = -1;
+  uint64_t alignment = full_alignment;
+  runtime::ByteRange range{0, 0};
+  bool bad_address = false;
+  bool tangled = false;
+  bool malformed = false;
+};
+
+[[gnu::always_inline]] inline Footprint measure(const Tensor& tensor) {
+  Footprint result;
+  if (tensor.rank > max_rank || tensor.dtype >= fp8) [[unlikely]]
+    return {.malformed = true};
+
+  uint64_t reach = 0; // In elements, from the lowest to the highest.
+  uint64_t below = 0; // The part of it that negative strides put before `data`.
+  uint64_t stride_bits = 0;
+  bool empty = false;
+  bool overflow = false;
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
+    const int64_t extent = tensor.shape[axis];
+    const int64_t stride = tensor.strides[axis];
+    if (extent == 1) {
+      if (axis == tensor.rank - 1) result.unit_axis = axis;
+      continue;
+    }
+    if (stride == 1 && result.unit_axis < 0)
+      result.unit_axis = axis;
+    else
+      stride_bits |= stride;
+    if (extent <= 0) [[unlikely]] {
+      if (extent < 0) return {.malformed = true};
+      empty = true;
+      continue;
+    }
+    const uint64_t step = stride < 0 ? -static_cast<uint64_t>(stride) : stride;
+    result.tangled |= step <= reach;
+    uint64_t length = 0;
+    if (__builtin_mul_overflow(step, static_cast<uint64_t>(extent - 1), &length) ||
+        __builtin_add_overflow(reach, length, &reach)) [[unlikely]]
+      overflow = true;
+    if (stride < 0) below += length;
+  }
+  if (empty) [[unlikely]]
+    return {.unit_axis = result.unit_axis};
+  if (overflow || reach >= runtime::max_tensor_bytes / sizeof(int64_t)) [[unlikely]]
+    return {.malformed = true};
+
+  const uint64_t size = element_sizes[static_cast<size_t>(tensor.dtype)];
+  const auto address = reinterpret_cast<uint64_t>(tensor.data);
+  const uint64_t bits = (address | (stride_bits * size) | full_alignment) & -size;
+  result.alignment = bits & -bits;
+  result.bad_address = address == 0 || (address & (size - 1)) != 0;
+  if (address != 0) result.range = {address - (below * size), address + ((reach - below + 1) * size)};
+  return result;
+}
+
+bool identical(const Tensor& a, const Tensor& b) {
+  if (a.data != b.data || a.rank != b.rank || a.dtype != b.dtype) return false;
+  for (int axis = 0; axis < a.rank; ++axis)
+    if (a.shape[axis] != b.shape[axis] || (a.shape[axis] != 1 && a.strides[axis] != b.strides[axis])) return false;
+  return true;
+}
+
+int first_identical(std::span<const Tensor> tensors, size_t position) {
+  for (size_t earlier = 0; earlier < position; ++earlier)
+    if (identical(tensors[earlier], tensors[position])) return static_cast<int>(earlier);
+  return -1;
+}
+
+} // namespace
+
+TensorClass classify(std::span<const Tensor> tensors, int position) {
+  if (tensors.size() > max_tensors) runtime::refuse_counts("classify", {.tensors = tensors});
+  if (position < 0 || static_cast<size_t>(position) >= tensors.size()) {
+    throw UsageError("classify: there is no position " + std::to_string(position) + " among " +
+                     std::to_string(tensors.size()) + " tensors; positions count from 0");
+  }
+  const Tensor& tensor = tensors[position];
+  if (!tensor) return {};
+  const Footprint footprint = measure(tensor);
+  if (footprint.malformed) runtime::refuse_tensor("classify", {.tensors = tensors}, position);
+  return {.dtype = tensor.dtype,
+          .rank = static_cast<int8_t>(tensor.rank),
+          .unit_axis = static_cast<int8_t>(footprint.unit_axis),
+          .alignment = static_cast<uint8_t>(footprint.alignment),
+          .same_as = static_cast<int8_t>(footprint.range.end == 0 ? -1 : first_identical(tensors, position))};
+}
+
+namespace runtime {
+
+Survey::Survey(std::string_view kernel, const Call& call) {
+  const std::span<const Tensor> tensors = call.tensors;
+  if (tensors.size() > max_tensors || call.scalars.size() > max_scalars || call.constants.size() > max_constants ||
+      (!call.slots.empty() && call.slots.size() != tensors.size())) [[unlikely]]
+    refuse_counts(kernel, call);
+
+  uint64_t* next = words_.data();
+  uint64_t hash = 0;
+  const auto add = [&](uint64_t word) {
+    *next++ = word;
+    hash = std::rotl(hash, 7) + word;
+  };
+
+  uint64_t integers = 0;
+  for (const Scalar& scalar : call.scalars) integers = (integers << 1) | (scalar.is_integer ? 1 : 0);
+  add(tensors.size() | (call.scalars.size() << 8) | (call.constants.size() << 16) | (integers << 24));
+
+  uint32_t bad_addresses = 0;
+  uint32_t tangled = 0;
+  uint64_t addresses_seen = 0; // A Bloom filter: most tensors need no search for an identical one.
+  for (size_t position = 0; position < tensors.size(); ++position) {
+    const Tensor& tensor = tensors[position];
+    if (!tensor) {
+      ranges_[position] = {0, 0};
+      add(0);
+      continue;
+    }
+    const Footprint footprint = measure(tensor);
+    if (footprint.malformed) [[unlikely]]
+      refuse_tensor(kernel, call, position);
+    ranges_[position] = footprint.range;
+    if (footprint.bad_address) [[unlikely]]
+      bad_addresses |= 1U << position;
+    if (footprint.tangled) [[unlikely]]
+      tangled |= 1U << position;
+
+    const uint64_t bit = uint64_t{1} << ((reinterpret_cast<uint64_t>(tensor.data) * golden_ratio) >> 58);
+    const int same_as =
+        (addresses_seen & bit) != 0 && footprint.range.end != 0 ? first_identical(tensors, position) : -1;
+    addresses_seen |= bit;
+    add(footprint.alignment | (static_cast<uint32_t>(tensor.dtype) << 8) | (tensor.rank << 12) |
+        ((footprint.unit_axis + 1) << 16) | ((same_as + 1) << 20));
+  }
+  for (const int64_t constant : call.constants) add(constant);
+
+  word_count_ = next - words_.data();
+  hash_ = hash * golden_ratio;
+  bad_addresses_ = bad_addresses;
+  tangled_ = tangled;
+}
+
+Key key_of(std::string_view kernel, const Call& call) {
+  Key key{.kernel = std::string(kernel), .constants = {call.constants.begin(), call.constants.end()}};
+  for (size_t position = 0; position < call.tensors.size(); ++position)
+    key.tensors.push_back(classify(call.tensors, static_cast<int>(position)));
+  for (const Scalar& scalar : call.scalars) key.scalar_is_integer.push_back(scalar.is_integer);
+  return key;
+}
+
+} // namespace runtime
+} // namespace octile
