@@ -19,12 +19,12 @@ Word saturate_signed(Wide value, int bits) {
 
 // A GPU does not trap on a division, so neither may the host.
 Word signed_quotient(Lane x) {
-  if (x.b == 0) return garbage;
+  if (x.sb() == 0) return garbage;
   return x.sb() == -1 ? 0 - x.a : static_cast<Word>(x.sa() / x.sb());
 }
 
 Word signed_remainder(Lane x) {
-  if (x.b == 0) return garbage;
+  if (x.sb() == 0) return garbage;
   return x.sb() == -1 ? 0 : static_cast<Word>(x.sa() % x.sb());
 }
 
