@@ -1,0 +1,16 @@
+if(NOT TARGET octile)
+  return()
+endif()
+
+# The f64 reference, and running a process; tests/tools uses them too.
+add_library(octile_op_test_support STATIC reference.cpp process.cpp)
+target_include_directories(octile_op_test_support PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(octile_op_test_support PUBLIC octile_headers fmt::fmt-header-only)
+
+octile_add_test(ops_test
+  SOURCES accuracy_test.cpp arguments_test.cpp buffer.cpp edges_test.cpp fused_run.cpp launch_test.cpp layouts_test.cpp
+          reference_test.cpp
+  LINK octile octile_op_test_support ${CMAKE_DL_LIBS})
+
+octile_add_test(ops_assembly_test SOURCES assembly_test.cpp LINK octile octile_op_test_support)
+target_compile_definitions(ops_assembly_test PRIVATE OCTILE_LLVM_BIN="${OCTILE_LLVM_BIN}")

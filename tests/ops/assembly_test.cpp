@@ -1,0 +1,182 @@
+// The simulator stops at LLVM IR, so instruction selection is checked here: each target's kernel is assembled, and
+// inspected for the intended instructions and for anything that costs speed.
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <optional>
+#include <sstream>
+
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include "octile/op_trace.h"
+#include "tests/ops/process.h"
+
+namespace octile::test {
+namespace {
+
+struct Job {
+  int64_t rows;
+  int64_t width;
+  int64_t width2;
+  DType type;
+  const char* format;
+};
+
+constexpr std::array jobs{Job{16384, 7168, 0, bf16, "fp8"}, Job{16384, 7168, 0, f16, "fp8"},
+                          Job{32, 128, 7168, bf16, "fp8"}, Job{32, 128, 7168, f16, "fp8"}};
+
+Program trace_job(const Job& job, const Target& target) {
+  ops::Request request("fused_rms_fp8_group_quant");
+  uintptr_t address = 0;
+  const auto set = [&](std::string_view name, Tensor tensor) {
+    tensor.data = reinterpret_cast<void*>(address += uintptr_t{1} << 40);
+    request.set_tensor(name, tensor);
+  };
+  request.set_option("format", job.format);
+  set("x", Tensor(nullptr, job.type, {job.rows, job.width}));
+  set("residual", Tensor(nullptr, job.type, {job.rows, job.width}));
+  set("weight", Tensor(nullptr, f32, {job.width}));
+  if (job.width2 > 0) {
+    set("x2", Tensor(nullptr, job.type, {job.rows, job.width2}));
+    set("weight2", Tensor(nullptr, f32, {job.width2}));
+  }
+  for (const auto& [name, tensor] : request.outputs(target)) set(name, tensor);
+  return ops::trace(request, target);
+}
+
+template <class Body> void for_each_kernel(Vendor vendor, const Body& body) {
+  for (const Target& target : Target::all())
+    for (const Job& job : jobs) {
+      if (target.vendor != vendor) continue;
+      const std::string described =
+          fmt::format("{}: {}[{}, {}] + {}", target.name, name_of(job.type), job.rows, job.width, job.width2);
+      INFO(described);
+      body(target, job, trace_job(job, target));
+    }
+}
+
+/// The number of lines that hold `instruction`, and one of `widths` if there are any.
+int count_lines(const std::string& text, std::string_view instruction,
+                const std::vector<std::string_view>& widths = {}) {
+  int count = 0;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    bool wide = widths.empty();
+    for (const std::string_view width : widths) wide = wide || contains(line, width);
+    if (wide && contains(line, instruction)) ++count;
+  }
+  return count;
+}
+
+std::optional<std::string> find_ptxas() {
+  if (const char* named = std::getenv("PTXAS")) return named;
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(std::string(path == nullptr ? "" : path) + ":/usr/local/cuda/bin");
+  for (std::string folder; std::getline(folders, folder, ':');)
+    if (access((folder + "/ptxas").c_str(), X_OK) == 0) return folder + "/ptxas";
+  return std::nullopt;
+}
+
+std::string output_of(const std::vector<std::string>& command) {
+  const Finished finished = run_process(command);
+  REQUIRE_MESSAGE(finished.status == 0, finished.err);
+  return finished.out + finished.err;
+}
+
+} // namespace
+
+TEST_CASE("PTX has the native convert and 16-byte accesses") {
+  for_each_kernel(Vendor::nvidia, [](const Target& target, const Job& job, const Program& program) {
+    const std::string ptx = program.emit(Stage::ptx, target);
+    CHECK(contains(ptx, "cvt.rn.satfinite.e4m3x2.f32") == (target.name != "sm_80"));
+    CHECK_FALSE(contains(ptx, "e4m3x2.f16x2")); // It would round twice.
+    CHECK_FALSE(contains(ptx, ".local"));
+
+    const std::vector<std::string_view> wide{".v4.b32", ".v4.u32", ".v4.f32", ".v2.b64", ".v2.u64"};
+    CHECK(count_lines(ptx, "ld.global", wide) > 0);
+    CHECK(count_lines(ptx, "st.global", wide) > 0);
+    if (job.width == 7168) CHECK(count_lines(ptx, "ld.global", wide) == count_lines(ptx, "ld.global"));
+
+    // A load through the read-only cache may run ahead of the wait for the kernel before.
+    const bool waits = contains(ptx, "griddepcontrol.wait");
+    CHECK(waits == (target.name != "sm_80" && target.name != "sm_89"));
+    if (waits) {
+      CHECK_FALSE(contains(ptx, "ld.global.nc"));
+      CHECK(ptx.find("griddepcontrol.wait") < ptx.find("ld.global"));
+    }
+  });
+}
+
+TEST_CASE("ptxas reports no spill, stack frame or lost performance") {
+  const std::optional<std::string> ptxas = find_ptxas();
+  if (!ptxas) {
+    MESSAGE("SKIPPED: there is no ptxas on PATH or in /usr/local/cuda/bin, and PTXAS is not set");
+    return;
+  }
+  const std::string help = output_of({*ptxas, "--help"});
+  for_each_kernel(Vendor::nvidia, [&](const Target& target, const Job&, const Program& program) {
+    if (!contains(help, "'" + target.isa + "'")) {
+      MESSAGE("SKIPPED: ", *ptxas, " is older than ", target.isa);
+      return;
+    }
+    const Scratch scratch;
+    const std::string report = output_of({*ptxas, "-v", "-arch=" + target.isa, "-o", scratch.path("kernel.cubin"),
+                                          scratch.write("kernel.ptx", program.compile(target).code)});
+    INFO(report);
+    CHECK(contains(report, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
+    CHECK_FALSE(contains(report, "(C75"));
+    CHECK_FALSE(contains(report, "warning"));
+  });
+}
+
+TEST_CASE("AMD code objects have the native convert and 16-byte accesses, and no spill or unknown instruction") {
+  for_each_kernel(Vendor::amd, [](const Target& target, const Job& job, const Program& program) {
+    const Scratch scratch;
+    const std::string object = scratch.write("kernel.hsaco", program.compile(target).code);
+    const std::string code = output_of({OCTILE_LLVM_BIN "/llvm-objdump", "-d", "--mcpu=" + target.isa, object});
+    REQUIRE(contains(code, "s_endpgm"));
+    CHECK(contains(code, "v_cvt_pk_fp8_f32") == (target.name != "gfx90a" && target.name != "gfx1100"));
+    CHECK_FALSE(contains(code, ".long"));
+    CHECK_FALSE(contains(code, "<unknown>"));
+    CHECK_FALSE(contains(code, "v_fma_mix")); // It skips a rounding, after the IR that the simulator checks.
+    CHECK_FALSE(contains(code, "flat_load"));
+
+    const std::vector<std::string_view> wide{"_dwordx4", "_b128"};
+    CHECK(count_lines(code, "global_load", wide) > 0);
+    CHECK(count_lines(code, "global_store", wide) > 0);
+    if (job.width == 7168) CHECK(count_lines(code, "global_load", wide) == count_lines(code, "global_load"));
+
+    const std::string notes = output_of({OCTILE_LLVM_BIN "/llvm-readelf", "--notes", object});
+    CHECK(contains(notes, ".private_segment_fixed_size: 0\n"));
+    CHECK(contains(notes, ".sgpr_spill_count: 0\n"));
+    CHECK(contains(notes, ".vgpr_spill_count: 0\n"));
+  });
+}
+
+TEST_CASE("a convert instruction serves exactly the formats that the chip has") {
+  for (const Target& target : Target::all())
+    for (const std::string format : {"e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"}) {
+      INFO(target.name, " ", format);
+      const bool nvidia = target.vendor == Vendor::nvidia;
+      const bool has_none = target.name == "sm_80" || target.name == "gfx90a" || target.name == "gfx1100";
+      const bool native = !has_none && format.ends_with("fnuz") == (target.name == "gfx942");
+      const std::string code =
+          trace_job({64, 1024, 0, bf16, format.c_str()}, target).emit(nvidia ? Stage::ptx : Stage::amdgcn, target);
+      CHECK(contains(code, nvidia ? "e4m3x2.f32" : "v_cvt_pk_fp8_f32") == (native && format.starts_with("e4m3")));
+      CHECK(contains(code, nvidia ? "e5m2x2.f32" : "v_cvt_pk_bf8_f32") == (native && format.starts_with("e5m2")));
+    }
+}
+
+TEST_CASE("the code for a huge row does not grow with it") {
+  for (const char* name : {"sm_90a", "gfx942"}) {
+    const Target target = Target::named(name);
+    const Artifact huge = trace_job({1, (1 << 20) + 1, 0, bf16, "fp8"}, target).compile(target);
+    const Artifact larger = trace_job({1, (1 << 26) + 1, 0, bf16, "fp8"}, target).compile(target);
+    CHECK(larger.code.size() < huge.code.size() * 11 / 10);
+    CHECK(larger.launches.at(0).shared_bytes == huge.launches.at(0).shared_bytes);
+  }
+}
+
+} // namespace octile::test

@@ -1,0 +1,239 @@
+// How fused_rms_fp8_group_quant launches: what compiles, what allocates, the order in a stream, and CUDA graphs.
+
+#include <dlfcn.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <new>
+
+#include "octile/dispatcher.h"
+#include "tests/devices.h"
+#include "tests/ops/fused_run.h"
+
+namespace {
+thread_local uint64_t allocations = 0;
+} // namespace
+
+// The library's allocations come here too.
+void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes == 0 ? 1 : bytes)) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace octile::test {
+namespace {
+
+uint64_t variants_made() { return cache_counters().compiles + cache_counters().disk_hits; }
+
+/// Launches in which each takes the outputs of the one before. A launch that starts too early reads poison.
+class Chain {
+public:
+  Chain(Device device, const Shape& shape) {
+    Problem problem = with_everything(shape, shape.back());
+    problem.weight_type = problem.type;
+    for (size_t index = 0; index < length; ++index) {
+      problem.seed = index;
+      FusedRun& link = links_.emplace_back(device, problem);
+      if (index == 0) continue;
+      const FusedRun& previous = links_[index - 1];
+      link.x = previous.y;
+      link.residual = previous.residual_out;
+      (shape.size() == 1 ? link.weight : link.x2) = previous.y2; // A single row can be a weight.
+      produced_.insert(produced_.end(), {previous.y.get(), previous.residual_out.get(), previous.y2.get()});
+    }
+  }
+
+  void upload(uint64_t seed) const {
+    links_[0].x->set(random_normal(links_[0].x->size(), seed));
+    links_[0].x2->set(random_normal(links_[0].x2->size(), seed + 1000));
+    for (const FusedRun& link : links_) link.upload();
+  }
+
+  void launch(const Stream& stream) const {
+    for (const FusedRun& link : links_) ops::fused_rms_fp8_group_quant(stream, link.arguments());
+  }
+
+  /// Checks every link, and returns the outputs of the last.
+  Outputs verify() const {
+    Outputs last;
+    for (const FusedRun& link : links_) last = link.verify(produced_);
+    CHECK(std::isfinite(last.scale.values().back()));
+    return last;
+  }
+
+private:
+  static constexpr size_t length = 6;
+  std::vector<FusedRun> links_;
+  std::vector<const Buffer*> produced_;
+};
+
+bool is_cuda(Device device) { return device.name().starts_with("cuda"); }
+
+/// A stream of the test's own in the device's primary context, and a graph captured from it.
+class CudaGraph {
+public:
+  explicit CudaGraph(Device device) : device_(device), driver_(dlopen("libcuda.so.1", RTLD_NOW)) {
+    REQUIRE(driver_ != nullptr);
+    const std::string name = device.name();
+    void* context = nullptr;
+    call("cuDeviceGet", &gpu_, std::stoi(name.substr(name.find(':') + 1)));
+    call("cuDevicePrimaryCtxRetain", &context, gpu_);
+    call("cuCtxPushCurrent_v2", context);
+    call("cuStreamCreate", &stream_, non_blocking);
+  }
+
+  ~CudaGraph() {
+    void* context = nullptr;
+    if (executable_ != nullptr) try_call("cuGraphExecDestroy", executable_);
+    try_call("cuStreamDestroy_v2", stream_);
+    try_call("cuCtxPopCurrent_v2", &context);
+    try_call("cuDevicePrimaryCtxRelease_v2", gpu_);
+    dlclose(driver_);
+  }
+
+  CudaGraph(const CudaGraph&) = delete;
+  CudaGraph& operator=(const CudaGraph&) = delete;
+
+  Stream stream() const { return device_.stream(stream_); }
+
+  /// Returns the number of nodes.
+  template <class Body> size_t capture(const Body& body) {
+    void* graph = nullptr;
+    call("cuStreamBeginCapture_v2", stream_, strictest_capture_mode);
+    CHECK_NOTHROW(body());
+    call("cuStreamEndCapture", stream_, &graph);
+    size_t nodes = 0;
+    call("cuGraphGetNodes", graph, static_cast<void*>(nullptr), &nodes);
+    call("cuGraphInstantiateWithFlags", &executable_, graph, 0ULL);
+    call("cuGraphDestroy", graph);
+    return nodes;
+  }
+
+  void replay() {
+    call("cuGraphLaunch", executable_, stream_);
+    call("cuStreamSynchronize", stream_);
+  }
+
+private:
+  static constexpr unsigned non_blocking = 1;
+  static constexpr int strictest_capture_mode = 0; // CU_STREAM_CAPTURE_MODE_GLOBAL
+
+  template <class... Args> int try_call(const char* name, Args... args) {
+    const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(driver_, name));
+    return function == nullptr ? -1 : function(args...);
+  }
+
+  template <class... Args> void call(const char* name, Args... args) {
+    REQUIRE_MESSAGE(try_call(name, args...) == 0, std::string(name));
+  }
+
+  Device device_;
+  void* driver_;
+  int gpu_ = 0;
+  void* stream_ = nullptr;
+  void* executable_ = nullptr;
+};
+
+} // namespace
+
+TEST_CASE("rows 1 to 2000, with varied eps, need at most four variants") {
+  for_each_device([](Device device) {
+    // No other case has this width.
+    const FusedRun run(device, {.shape = {2000, 1664}, .residual = true});
+    const uint64_t before = variants_made();
+    for (int64_t rows = 1; rows <= 2000; ++rows) {
+      ops::FusedRmsFp8GroupQuant args = run.arguments();
+      for (Tensor* tensor : {&args.x, &args.residual, &args.q, &args.scale, &args.residual_out})
+        tensor->shape[0] = rows;
+      args.eps = 1e-8F * static_cast<float>(rows);
+      ops::prepare(device, args);
+    }
+    const uint64_t prepared = variants_made();
+    CHECK(prepared - before >= 1);
+    CHECK(prepared - before <= 4);
+
+    for (const int64_t rows : {1, 2, 33})
+      FusedRun(device, {.shape = {rows, 1664}, .residual = true, .eps = 0.01F * static_cast<float>(rows)}).run();
+    CHECK(variants_made() == prepared);
+  });
+}
+
+TEST_CASE("prepare writes nothing, and what follows it allocates nothing") {
+  for_each_main_device([](Device device) {
+    for (const Shape& shape : {Shape{6, 392}, Shape{2, 3, 408}}) {
+      const FusedRun run(device, with_everything(shape, 72));
+      const ops::FusedRmsFp8GroupQuant args = run.arguments();
+      run.upload();
+      const uint64_t cold = allocations;
+      ops::prepare(device, args);
+      REQUIRE(allocations > cold);
+      CHECK(run.q->download().elements == run.q->initial());
+
+      // Simulating a kernel does allocate.
+      const uint64_t before = allocations;
+      ops::prepare(device, args);
+      if (is_gpu(device)) ops::fused_rms_fp8_group_quant(device.stream(), args);
+      const uint64_t after = allocations;
+      CHECK(after == before);
+      device.stream().synchronize();
+    }
+  });
+}
+
+TEST_CASE("a chain of launches, with and without dependent launch") {
+  for_each_main_device([](Device device) {
+    for (const Shape& shape : {Shape{2048}, Shape{is_gpu(device) ? 300 : 3, 2048}}) {
+      const Chain chain(device, shape);
+      std::vector<Outputs> results;
+      for (const bool dependent : {false, true}) {
+        chain.upload(1);
+        chain.launch(device.stream().with_dependent_launch(dependent));
+        results.push_back(chain.verify());
+      }
+      CHECK(results[0] == results[1]);
+    }
+  });
+}
+
+TEST_CASE("a chain in a CUDA graph, replayed on new input") {
+  for_each_device_if(is_cuda, [](Device device) {
+    for (const Shape& shape : {Shape{7168}, Shape{32, 7168}, Shape{600, 2048}}) {
+      CudaGraph graph(device);
+      const Chain chain(device, shape);
+      chain.upload(1);
+      chain.launch(graph.stream());
+      graph.stream().synchronize();
+      CHECK(graph.capture([&] { chain.launch(graph.stream()); }) == 6);
+
+      for (const uint64_t seed : {2, 3}) {
+        chain.upload(seed);
+        graph.replay();
+        const Outputs replayed = chain.verify();
+        chain.upload(seed);
+        chain.launch(graph.stream());
+        CHECK(chain.verify() == replayed);
+      }
+    }
+  });
+}
+
+TEST_CASE("a cold call under graph capture") {
+  for_each_device_if(is_cuda, [](Device device) {
+    CudaGraph graph(device);
+    const FusedRun run(device, with_everything({9, 1416}, 88)); // No other case has this width.
+    run.upload();
+    const uint64_t before = variants_made();
+    CHECK(graph.capture([&] { ops::fused_rms_fp8_group_quant(graph.stream(), run.arguments()); }) == 1);
+    CHECK(variants_made() == before + 1);
+    CHECK(run.q->download().elements == run.q->initial());
+
+    graph.replay();
+    const Outputs replayed = run.verify();
+    CHECK(run.run() == replayed);
+  });
+}
+
+} // namespace octile::test

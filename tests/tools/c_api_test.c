@@ -1,0 +1,160 @@
+/* The C API, from C. It runs on two simulated devices, and on the first GPU if there is one. */
+
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "octile/c_api.h"
+
+static int failures = 0;
+
+static void check(int holds, const char* text, int line) {
+  if (holds) return;
+  fprintf(stderr, "%s:%d: failed: %s (last error: %s)\n", __FILE__, line, text, octile_last_error());
+  ++failures;
+}
+
+#define CHECK(condition) check((condition), #condition, __LINE__)
+#define CHECK_OK(call) CHECK((call) == OCTILE_OK)
+#define CHECK_REFUSED(call, words) CHECK((call) == OCTILE_USAGE_ERROR && strstr(octile_last_error(), words) != NULL)
+
+static const char* const op = "fused_rms_fp8_group_quant";
+
+enum { rows = 2, width = 20, row_stride = 24, groups = 2 };
+
+static uint64_t variants_made(void) {
+  return octile_counter(OCTILE_COUNTER_COMPILES) + octile_counter(OCTILE_COUNTER_DISK_HITS);
+}
+
+static void test_table(void) {
+  size_t index = 0;
+  while (octile_op_at(index) != NULL && strcmp(octile_op_at(index)->name, op) != 0) ++index;
+  CHECK(octile_op_at(index) != NULL);
+  CHECK(octile_op_at(1000) == NULL);
+
+  const octile_tensor_info* x = octile_op_tensor_at(op, 0);
+  const octile_tensor_info* y2 = octile_op_tensor_at(op, 9);
+  CHECK(strcmp(x->name, "x") == 0 && !x->is_output && !x->is_optional);
+  CHECK(strcmp(y2->name, "y2") == 0 && y2->is_output && y2->is_optional && strcmp(y2->shape, "[..., N2]") == 0);
+  CHECK(octile_op_tensor_at(op, 10) == NULL);
+  CHECK(octile_op_tensor_at("no_such_op", 0) == NULL);
+  CHECK(octile_op_option_at(NULL, 0) == NULL);
+
+  const octile_option_info* eps = octile_op_option_at(op, 0);
+  const octile_option_info* size = octile_op_option_at(op, 4);
+  CHECK(strcmp(eps->name, "eps") == 0 && eps->type == OCTILE_OPTION_REAL && eps->is_launch_argument);
+  CHECK(strcmp(eps->default_value, "1e-6") == 0 && strcmp(eps->choices, "") == 0);
+  CHECK(strcmp(size->choices, "16,32,64,128,256") == 0 && !size->is_launch_argument);
+}
+
+/* Row r is +-(r + 1), so with eps = 0 it normalises to +-1. The weights are 1 in the first group and 3 in the second,
+ * so each code is the format's maximum, with the sign of x. */
+static void test_run(octile_device* device) {
+  const int fnuz = strcmp(octile_device_target(device), "gfx942") == 0;
+  float x[rows * row_stride];
+  float weight[width];
+  for (int index = 0; index < rows * row_stride; ++index) {
+    const int row = index / row_stride;
+    x[index] = index % row_stride < width ? (float)((row + 1) * (index % 3 == 0 ? -1 : 1)) : NAN;
+  }
+  for (int column = 0; column < width; ++column) weight[column] = column < 16 ? 1 : 3;
+
+  unsigned char q[rows * width];
+  float scale[rows * groups];
+  const size_t sizes[4] = {sizeof x, sizeof weight, sizeof q, sizeof scale};
+  octile_buffer* buffers[4];
+  for (int index = 0; index < 4; ++index) CHECK_OK(octile_buffer_create(device, sizes[index], &buffers[index]));
+  CHECK_OK(octile_buffer_write(buffers[0], x, sizeof x));
+  CHECK_OK(octile_buffer_write(buffers[1], weight, sizeof weight));
+  CHECK_REFUSED(octile_buffer_write(buffers[1], x, sizeof x), "the buffer has 80 bytes");
+
+  const int64_t shape[2] = {rows, width};
+  const octile_option options[2] = {{"group_size", "16"}, {"eps", "0"}};
+  octile_tensor tensors[4];
+  CHECK_OK(octile_tensor_dense(&tensors[0], "x", octile_buffer_data(buffers[0]), OCTILE_F32, 2, shape));
+  CHECK_OK(octile_tensor_dense(&tensors[1], "weight", octile_buffer_data(buffers[1]), OCTILE_F32, 1, shape + 1));
+  tensors[0].strides[0] = row_stride;
+
+  size_t count = 0;
+  CHECK_OK(octile_outputs(device, op, tensors, 2, options, 2, NULL, 0, &count));
+  CHECK(count == 2);
+  CHECK_REFUSED(octile_outputs(device, op, tensors, 2, options, 2, tensors + 2, 1, &count), "capacity is 1");
+  CHECK_OK(octile_outputs(device, op, tensors, 2, options, 2, tensors + 2, 2, &count));
+  CHECK(strcmp(tensors[2].name, "q") == 0 && tensors[2].dtype == (fnuz ? OCTILE_E4M3FNUZ : OCTILE_E4M3FN));
+  CHECK(strcmp(tensors[3].name, "scale") == 0 && tensors[3].shape[0] == rows && tensors[3].shape[1] == groups);
+  tensors[2].data = octile_buffer_data(buffers[2]);
+  tensors[3].data = octile_buffer_data(buffers[3]);
+
+  const uint64_t before = variants_made();
+  CHECK_OK(octile_prepare(device, op, tensors, 4, options, 2));
+  CHECK(variants_made() == before + 1);
+  for (uint32_t flags = 0; flags <= OCTILE_NO_DEPENDENT_LAUNCH; ++flags) {
+    memset(q, 0, sizeof q);
+    CHECK_OK(octile_buffer_write(buffers[2], q, sizeof q));
+    CHECK_OK(octile_run(device, op, tensors, 4, options, 2, NULL, flags));
+    CHECK_OK(octile_synchronize(device, NULL));
+    CHECK_OK(octile_buffer_read(buffers[2], q, sizeof q));
+    CHECK_OK(octile_buffer_read(buffers[3], scale, sizeof scale));
+    for (int index = 0; index < rows * width; ++index)
+      CHECK(q[index] == ((fnuz ? 0x7F : 0x7E) | (x[index / width * row_stride + index % width] < 0 ? 0x80 : 0)));
+    for (int index = 0; index < rows * groups; ++index)
+      CHECK(fabs(scale[index] * (fnuz ? 240.0 : 448.0) / (index % groups == 0 ? 1 : 3) - 1) <= 1e-5);
+  }
+  CHECK(variants_made() == before + 1);
+
+  const octile_option misspelt = {"epsilon", "1"};
+  CHECK_REFUSED(octile_run(device, op, tensors, 4, &misspelt, 1, NULL, 0), "no option 'epsilon'");
+  CHECK_REFUSED(octile_run(device, op, tensors, 3, options, 2, NULL, 0), "scale is missing");
+  CHECK_REFUSED(octile_run(device, op, tensors, 4, options, 2, NULL, 8), "flags is 0x8");
+  CHECK_REFUSED(octile_run(device, "norm", tensors, 4, options, 2, NULL, 0), "no op 'norm'");
+  CHECK_REFUSED(octile_run(device, NULL, tensors, 4, options, 2, NULL, 0), "op is null");
+  CHECK_REFUSED(octile_run(device, op, NULL, 4, options, 2, NULL, 0), "tensors is null");
+  CHECK_REFUSED(octile_run(NULL, op, tensors, 4, options, 2, NULL, 0), "device is null");
+  tensors[0].rank = 9;
+  CHECK_REFUSED(octile_run(device, op, tensors, 4, options, 2, NULL, 0), "the rank of x is 9");
+  tensors[0].dtype = 12;
+  CHECK_REFUSED(octile_run(device, op, tensors, 4, options, 2, NULL, 0), "the dtype of x is 12");
+
+  for (int index = 0; index < 4; ++index) octile_buffer_destroy(buffers[index]);
+}
+
+static void* fail_on_another_thread(void* unused) {
+  CHECK(strcmp(octile_last_error(), "") == 0);
+  CHECK_REFUSED(octile_synchronize(NULL, NULL), "device is null");
+  return unused;
+}
+
+static void test_errors(void) {
+  octile_device* device = NULL;
+  CHECK_REFUSED(octile_device_open("sim:sm_70", &device), "sm_70");
+  CHECK(device == NULL);
+
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, fail_on_another_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
+  CHECK(strstr(octile_last_error(), "sm_70") != NULL);
+
+  CHECK(octile_device_open("cuda:99", &device) == OCTILE_DEVICE_ERROR);
+  CHECK(octile_device_target(NULL) == NULL);
+  octile_buffer_destroy(NULL);
+}
+
+int main(void) {
+  CHECK(octile_api_version() == OCTILE_C_API_VERSION);
+  test_table();
+  test_errors();
+
+  const char* const names[] = {"sim:sm_90a", "sim:gfx942", "cuda", "hip"};
+  for (int index = 0; index < 4; ++index) {
+    octile_device* device = NULL;
+    const octile_status status = octile_device_open(names[index], &device);
+    if (status == OCTILE_DEVICE_ERROR && index >= 2) {
+      printf("SKIPPED %s: %s\n", names[index], octile_last_error());
+      continue;
+    }
+    CHECK_OK(status);
+    if (status == OCTILE_OK) test_run(device);
+  }
+  printf("%d checks failed\n", failures);
+  return failures == 0 ? 0 : 1;
+}
