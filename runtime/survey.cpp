@@ -1,5 +1,6 @@
 #include "runtime/survey.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "octile/error.h"
@@ -68,8 +69,8 @@ struct Footprint {
 
   const uint64_t size = element_sizes[static_cast<size_t>(tensor.dtype)];
   const auto address = reinterpret_cast<uint64_t>(tensor.data);
-  const uint64_t bits = (address | (stride_bits * size) | full_alignment) & -size;
-  result.alignment = bits & -bits;
+  const uint64_t bits = address | (stride_bits * size) | full_alignment;
+  result.alignment = std::max(bits & -bits, size);
   result.bad_address = address == 0 || (address & (size - 1)) != 0;
   if (address != 0) result.range = {address - (below * size), address + ((reach - below + 1) * size)};
   return result;
