@@ -177,9 +177,8 @@ void Plan::require_guards(const Call& call) const {
       refuse_in_place(artifact_, call, written, other);
   }
 
-  bool suspect = (survey.tangled() & written_) != 0;
-  for (const auto [written, other] : apart_) suspect |= survey.range(written).meets(survey.range(other));
-  if (suspect) [[unlikely]]
+  const auto ranges_meet = [&](Pair pair) { return survey.range(pair.written).meets(survey.range(pair.other)); };
+  if ((survey.tangled() & written_) != 0 || std::ranges::any_of(apart_, ranges_meet)) [[unlikely]]
     check_overlap_exactly(call, survey);
 
   for (const Quantity quantity : narrowed_) {

@@ -76,6 +76,30 @@ struct Footprint {
   return result;
 }
 
+/// A short cut past `measure` for what nearly every call passes: a vector or a matrix of dense rows, fully aligned, and
+/// too small to overflow anything. Gives its span in bytes, or 0 for any other tensor.
+[[gnu::always_inline]] inline uint64_t span_of_plain_rows(const Tensor& tensor) {
+  constexpr uint64_t small = uint64_t{1} << 27;
+  const auto address = reinterpret_cast<uint64_t>(tensor.data);
+  if (tensor.dtype >= fp8 || address == 0 || address % full_alignment != 0) return 0;
+  const uint64_t size = element_sizes[static_cast<size_t>(tensor.dtype)];
+  if (tensor.rank == 1) {
+    const uint64_t length = tensor.shape[0];
+    return tensor.strides[0] == 1 && length < small * small ? length * size : 0;
+  }
+  if (tensor.rank != 2 || tensor.strides[1] != 1) return 0;
+  const uint64_t last_row = static_cast<uint64_t>(tensor.shape[0]) - 1;
+  const uint64_t last_column = static_cast<uint64_t>(tensor.shape[1]) - 1;
+  const uint64_t pitch = tensor.strides[0];
+  if ((last_row | pitch) >= small || last_column >= pitch || pitch * size % full_alignment != 0) return 0;
+  return ((last_row * pitch) + last_column + 1) * size;
+}
+
+/// A TensorClass without its `same_as`, in the low half of a word. It is never 0, which stands for an absent tensor.
+uint64_t class_word(const Tensor& tensor, int unit_axis, uint64_t alignment) {
+  return alignment | (static_cast<uint32_t>(tensor.dtype) << 8) | (tensor.rank << 12) | ((unit_axis + 1) << 16);
+}
+
 bool identical(const Tensor& a, const Tensor& b) {
   if (a.data != b.data || a.rank != b.rank || a.dtype != b.dtype) return false;
   for (int axis = 0; axis < a.rank; ++axis)
@@ -127,8 +151,8 @@ Survey::Survey(std::string_view kernel, const Call& call) {
   for (const Scalar& scalar : call.scalars) integers = (integers << 1) | (scalar.is_integer ? 1 : 0);
   add(tensors.size() | (call.scalars.size() << 8) | (call.constants.size() << 16) | (integers << 24));
 
-  uint32_t bad_addresses = 0;
-  uint32_t tangled = 0;
+  bad_addresses_ = 0;
+  tangled_ = 0;
   uint64_t addresses_seen = 0; // A Bloom filter: most tensors need no search for an identical one.
   for (size_t position = 0; position < tensors.size(); ++position) {
     const Tensor& tensor = tensors[position];
@@ -137,28 +161,33 @@ Survey::Survey(std::string_view kernel, const Call& call) {
       add(0);
       continue;
     }
-    const Footprint footprint = measure(tensor);
-    if (footprint.malformed) [[unlikely]]
-      refuse_tensor(kernel, call, position);
-    ranges_[position] = footprint.range;
-    if (footprint.bad_address) [[unlikely]]
-      bad_addresses |= 1U << position;
-    if (footprint.tangled) [[unlikely]]
-      tangled |= 1U << position;
-
-    const uint64_t bit = uint64_t{1} << ((reinterpret_cast<uint64_t>(tensor.data) * golden_ratio) >> 58);
-    const int same_as =
-        (addresses_seen & bit) != 0 && footprint.range.end != 0 ? first_identical(tensors, position) : -1;
+    const auto address = reinterpret_cast<uint64_t>(tensor.data);
+    uint64_t word = 0;
+    if (const uint64_t span = span_of_plain_rows(tensor); span != 0) [[likely]] {
+      ranges_[position] = {address, address + span};
+      word = class_word(tensor, tensor.rank - 1, full_alignment);
+    } else {
+      word = add_any_tensor(kernel, call, position);
+    }
+    const uint64_t bit = uint64_t{1} << ((address * golden_ratio) >> 58);
+    if ((addresses_seen & bit) != 0 && ranges_[position].end != 0) [[unlikely]]
+      word |= static_cast<uint64_t>(first_identical(tensors, position) + 1) << 32;
     addresses_seen |= bit;
-    add(footprint.alignment | (static_cast<uint32_t>(tensor.dtype) << 8) | (tensor.rank << 12) |
-        ((footprint.unit_axis + 1) << 16) | ((same_as + 1) << 20));
+    add(word);
   }
   for (const int64_t constant : call.constants) add(constant);
 
   word_count_ = next - words_.data();
   hash_ = hash * golden_ratio;
-  bad_addresses_ = bad_addresses;
-  tangled_ = tangled;
+}
+
+[[gnu::noinline]] uint64_t Survey::add_any_tensor(std::string_view kernel, const Call& call, size_t position) {
+  const Footprint footprint = measure(call.tensors[position]);
+  if (footprint.malformed) refuse_tensor(kernel, call, position);
+  ranges_[position] = footprint.range;
+  if (footprint.bad_address) bad_addresses_ |= 1U << position;
+  if (footprint.tangled) tangled_ |= 1U << position;
+  return class_word(call.tensors[position], footprint.unit_axis, footprint.alignment);
 }
 
 Key key_of(std::string_view kernel, const Call& call) {

@@ -19,7 +19,7 @@ struct ByteRange {
   uint64_t begin;
   uint64_t end;
 
-  bool meets(const ByteRange& other) const { return (begin < other.end) & (other.begin < end); }
+  bool meets(const ByteRange& other) const { return begin < other.end && other.begin < end; }
 };
 
 /// Lives on the stack, and is left uninitialised past the call's own arguments.
@@ -41,6 +41,9 @@ public:
   uint32_t tangled() const { return tangled_; }
 
 private:
+  /// Records a tensor of any layout, and returns its word of the key.
+  uint64_t add_any_tensor(std::string_view kernel, const Call& call, size_t position);
+
   std::array<uint64_t, 1 + max_tensors + max_constants> words_;
   std::array<ByteRange, max_tensors> ranges_;
   size_t word_count_;

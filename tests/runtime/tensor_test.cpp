@@ -1,6 +1,8 @@
 #include <cmath>
 #include <limits>
+#include <map>
 
+#include "runtime/survey.h"
 #include "tests/runtime/checks.h"
 
 using namespace octile;
@@ -89,6 +91,36 @@ TEST_CASE("a tensor's class") {
     CHECK(classify(tensors, 6).alignment == 16);
     CHECK_REFUSED(UsageError, "no position 9", classify(tensors, 9));
   }
+}
+
+TEST_CASE("a launch tells tensors apart exactly as their classes do, on its short cut too") {
+  std::vector<Tensor> tensors;
+  for (const DType type : {i8, f32})
+    for (const uintptr_t start : {0x0, 0x10000, 0x10004})
+      for (const int64_t columns : {0, 1, 3, 16})
+        for (const int64_t step : {-1, 1, 2}) {
+          tensors.push_back({address(start), type, {columns}, {step}});
+          for (const int64_t rows : {0, 1, 3, 1 << 28})
+            for (const int64_t pitch : {-16, 0, 1, 3, 4, 16, 1 << 27})
+              tensors.push_back({address(start), type, {rows, columns}, {pitch, step}});
+        }
+
+  std::map<uint64_t, TensorClass> classes;
+  for (const Tensor& tensor : tensors) {
+    const runtime::Survey survey("k", {.tensors = {&tensor, 1}});
+    REQUIRE(classes.emplace(survey.words().back(), class_of(tensor)).first->second == class_of(tensor));
+
+    // Axes of extent 1 change nothing but the rank, which closes the short cut.
+    Tensor padded = tensor;
+    while (padded.rank < 3) padded.shape[padded.rank++] = 1;
+    const runtime::Survey general("k", {.tensors = {&padded, 1}});
+    REQUIRE(survey.range(0).begin == general.range(0).begin);
+    REQUIRE(survey.range(0).end == general.range(0).end);
+    REQUIRE(survey.tangled() == general.tangled());
+    REQUIRE(survey.bad_addresses() == general.bad_addresses());
+  }
+  for (const auto& [word, one] : classes)
+    for (const auto& [other_word, other] : classes) REQUIRE((one == other) == (word == other_word));
 }
 
 TEST_CASE("every small float decodes by its formula, and every boundary rounds to nearest even") {
