@@ -3,6 +3,7 @@
 
 #include "simulator/decode.h"
 
+#include <fmt/format.h>
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/CFG.h>
@@ -409,20 +410,19 @@ private:
 } // namespace
 
 std::vector<Program> decode_artifact(const Artifact& artifact, const Target& target) {
-  const std::string context_of_error = target.full_name() + ": the code of " + artifact.key.kernel;
+  const std::string subject = target.full_name() + ": the code of " + artifact.key.kernel;
   const std::string remedy = "; compile it for " + target.full_name();
-  if (artifact.format != CodeFormat::llvm_bitcode)
-    throw DeviceError(context_of_error + " is not LLVM bitcode" + remedy);
+  if (artifact.format != CodeFormat::llvm_bitcode) throw DeviceError(subject + " is not LLVM bitcode" + remedy);
 
   llvm::LLVMContext context;
   auto module = llvm::parseBitcodeFile(llvm::MemoryBufferRef(artifact.code, artifact.key.kernel), context);
-  if (!module) throw DeviceError(context_of_error + " cannot be read (" + toString(module.takeError()) + ")" + remedy);
+  if (!module) throw DeviceError(subject + " cannot be read (" + toString(module.takeError()) + ")" + remedy);
 
   std::vector<Program> programs;
   for (const Launch& launch : artifact.launches) {
     const llvm::Function* function = (*module)->getFunction(launch.symbol);
     if (function == nullptr || function->isDeclaration())
-      throw DeviceError(context_of_error + " has no function " + launch.symbol + remedy);
+      throw DeviceError(fmt::format("{} has no function {}{}", subject, launch.symbol, remedy));
     programs.push_back(Decoder(*function, target).run());
   }
   return programs;

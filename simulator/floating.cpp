@@ -160,8 +160,8 @@ float max_number(float a, float b) {
 }
 
 Regs map_in_f32(Builder& builder, LaneFunction function, const Instruction& instruction) {
-  std::vector<Value> arguments;
-  for (const Value& argument : instruction.arguments) arguments.push_back(widen(builder, argument));
+  std::vector<Value> arguments = instruction.arguments;
+  for (Value& argument : arguments) argument = widen(builder, argument);
   const int bits = is_narrow(instruction.type) ? 32 : instruction.type.bits;
   return narrow(builder, builder.map(function, bits, arguments), instruction.type);
 }

@@ -129,7 +129,7 @@ std::byte* Memory::access_global(const Op& op, int thread, Word pointer, Word by
       if (conflict.earlier != nullptr) report_race(op, thread, place_in(tensor, piece << global_piece_log2_), conflict);
     }
   }
-  return reinterpret_cast<std::byte*>(address); // NOLINT(performance-no-int-to-ptr): device addresses are the host's.
+  return reinterpret_cast<std::byte*>(address);
 }
 
 std::byte* Memory::access_shared(const Op& op, int thread, Word offset, Word bytes) {

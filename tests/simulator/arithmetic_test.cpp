@@ -79,7 +79,7 @@ TEST_CASE("integer instructions agree with LLVM") {
     for (const std::string op : {"abs", "ctlz", "cttz"}) check("$", "call $ @llvm." + op + "($ %a, i1 false)");
     for (const std::string op : {"ctpop", "bitreverse"}) check("$", "call $ @llvm." + op + "($ %a)");
     for (const std::string to : {"half", "bfloat", "float"})
-      for (const std::string op : {"sitofp", "uitofp"}) check(to, op + " $ %a to " + to);
+      for (const std::string op : {"sitofp", "uitofp"}) check(to, fmt::format("{} $ %a to {}", op, to));
     if (width == 1) check("$", "select $ %a, $ %b, $ %c");
     if (width > 8) check("$", "call $ @llvm.bswap($ %a)");
     if (width > 8) check("i5", "trunc $ %a to i5");
@@ -104,8 +104,8 @@ TEST_CASE("floating-point instructions agree with LLVM") {
       if (type != "bfloat") check("$", "call $ @llvm." + op + "($ %a)"); // LLVM does not fold these for bfloat.
     for (const std::string to : {"i8", "i32", "i64"})
       for (const std::string op : {"fptosi", "fptoui"}) {
-        check(to, op + " $ %a to " + to);
-        check(to, "call " + to + " @llvm." + op + ".sat($ %a)");
+        check(to, fmt::format("{} $ %a to {}", op, to));
+        check(to, fmt::format("call {} @llvm.{}.sat($ %a)", to, op));
       }
     for (int bit = 0; bit < 10; ++bit) check("i1", fmt::format("call i1 @llvm.is.fpclass($ %a, i32 {})", 1 << bit));
     for (const int exponent : {-140, -12, 9}) check("$", fmt::format("call $ @llvm.ldexp($ %a, i32 {})", exponent));

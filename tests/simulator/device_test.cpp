@@ -46,7 +46,7 @@ TEST_CASE("an artifact that cannot run is refused when it is loaded") {
   check("is not LLVM bitcode", [](Artifact& artifact) { artifact.format = CodeFormat::ptx; });
   check("cannot be read", [](Artifact& artifact) { artifact.code = "not bitcode"; });
   check("has no function other", [](Artifact& artifact) { artifact.launches[0].symbol = "other"; });
-  check("has blocks of 1025 threads", [](Artifact& artifact) { ++artifact.launches[0].threads; });
+  check("has blocks of 1025 threads", [](Artifact& artifact) { ++artifact.launches[0].threads(4); });
   check("asks for 65537 bytes", [](Artifact& artifact) { ++artifact.launches[0].shared_bytes; });
   check("differ in number or size", [](Artifact& artifact) { artifact.launches[0].parameters[1].type = i64; });
 }
@@ -55,9 +55,9 @@ TEST_CASE("several threads can launch at once") {
   const auto device = runtime::make_simulator(Target::named("sim:sm_80"));
   const TestKernel kernel{.body = "atomicrmw add gptr %out, i32 %n monotonic", .grid = {1000, 1, 1}};
   std::vector<int32_t> totals(4);
-  std::vector<std::thread> threads;
+  std::vector<std::thread> threads(4);
   for (int i = 0; i < 4; ++i)
-    threads.emplace_back([&, i] {
+    threads[i] = std::thread([&, i] {
       void* total = device->allocate(4);
       device->copy_to_device(total, &totals[i], 4);
       kernel.launch(*device, Tensor(), bytes_at(total, 4), i);

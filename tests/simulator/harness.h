@@ -67,8 +67,8 @@ inline float real(uint64_t bits) { return std::bit_cast<float>(static_cast<uint3
 
 /// `element(i)` for each i below `count`.
 template <class F> std::vector<int32_t> tabulate(int count, F element) {
-  std::vector<int32_t> values;
-  for (int i = 0; i < count; ++i) values.push_back(element(i));
+  std::vector<int32_t> values(count);
+  for (int i = 0; i < count; ++i) values[i] = element(i);
   return values;
 }
 

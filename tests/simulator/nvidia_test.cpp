@@ -19,6 +19,7 @@ TEST_CASE("cvt.rn.satfinite saturates, and puts its first operand in the high by
     std::vector<Operands> cases{{bits(std::nanf("")), bits(-std::nanf(""))}};
     for (const float value : fp8_edges(format)) cases.push_back({bits(value), cases.back()[0]});
     std::vector<uint64_t> expected;
+    expected.reserve(cases.size());
     for (const Operands& x : cases)
       expected.push_back((saturated(format, real(x[0])) << 8) | saturated(format, real(x[1])));
     CHECK(evaluate("sm_89", "float", "i16", "%r = call i16 @llvm.nvvm.ff.to." + pair + ".rn(float %a, float %b)",

@@ -135,7 +135,7 @@ TEST_CASE("a race, in shared memory and in global") {
       // A warp barrier orders a warp, and no more.
       CHECK(report("WARP_BARRIER", "WARP_BARRIER", 31) == "");
       CHECK_SAYS(report("BARRIER", "WARP_BARRIER", 64), "race on byte");
-      CHECK((report("BARRIER", "WARP_BARRIER", 32) == "") == (target == "gfx942"));
+      CHECK(report("BARRIER", "WARP_BARRIER", 32).empty() == (target == "gfx942"));
     }
   }
 }
