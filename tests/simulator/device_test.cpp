@@ -46,7 +46,7 @@ TEST_CASE("an artifact that cannot run is refused when it is loaded") {
   check("is not LLVM bitcode", [](Artifact& artifact) { artifact.format = CodeFormat::ptx; });
   check("cannot be read", [](Artifact& artifact) { artifact.code = "not bitcode"; });
   check("has no function other", [](Artifact& artifact) { artifact.launches[0].symbol = "other"; });
-  check("has blocks of 1025 threads", [](Artifact& artifact) { ++artifact.launches[0].threads(4); });
+  check("has blocks of 1025 threads", [](Artifact& artifact) { ++artifact.launches[0].threads; });
   check("asks for 65537 bytes", [](Artifact& artifact) { ++artifact.launches[0].shared_bytes; });
   check("differ in number or size", [](Artifact& artifact) { artifact.launches[0].parameters[1].type = i64; });
 }
