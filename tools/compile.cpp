@@ -73,9 +73,8 @@ Tensor parse_tensor(const ops::TensorSpec& spec, std::string text, const Target&
       continue;
     }
     int64_t value = 0;
-    const char* end = extent.data() + extent.size();
-    const auto [stop, error] = std::from_chars(extent.data(), end, value);
-    if (error != std::errc() || stop != end || value < 0)
+    const auto [stop, error] = std::from_chars(extent.data(), extent.data() + extent.size(), value);
+    if (error != std::errc() || stop != extent.data() + extent.size() || value < 0)
       throw wrong(fmt::format("'{}' is not an extent; use a count or '?'", extent));
     shape.push_back(value);
   }

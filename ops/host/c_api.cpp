@@ -108,19 +108,22 @@ void check_whole(const octile_buffer* buffer, size_t bytes) {
     throw UsageError(fmt::format("the buffer has {} bytes, but the copy has {}; copy the whole buffer", size, bytes));
 }
 
+/// Every string in the op table ends in a null.
+const char* c_string(std::string_view text) { return text.data(); }
+
 /// One op of the table, as C sees it.
 struct Listing {
-  explicit Listing(const ops::OpSpec& spec) : op{.name = spec.name.data(), .help = spec.help.data()} {
+  explicit Listing(const ops::OpSpec& spec) : op{.name = c_string(spec.name), .help = c_string(spec.help)} {
     for (const ops::TensorSpec& tensor : spec.tensors)
-      tensors.push_back({.name = tensor.name.data(),
-                         .help = tensor.help.data(),
-                         .shape = tensor.shape.data(),
+      tensors.push_back({.name = c_string(tensor.name),
+                         .help = c_string(tensor.help),
+                         .shape = c_string(tensor.shape),
                          .is_output = tensor.output ? 1 : 0,
                          .is_optional = tensor.optional ? 1 : 0});
     for (const ops::OptionSpec& option : spec.options)
-      options.push_back({.name = option.name.data(),
-                         .help = option.help.data(),
-                         .default_value = option.default_value.data(),
+      options.push_back({.name = c_string(option.name),
+                         .help = c_string(option.help),
+                         .default_value = c_string(option.default_value),
                          .choices = choices.emplace_back(fmt::to_string(fmt::join(option.choices, ","))).c_str(),
                          .type = static_cast<int32_t>(option.type),
                          .is_launch_argument = option.launch_argument ? 1 : 0});
@@ -132,17 +135,21 @@ struct Listing {
   std::deque<std::string> choices;
 };
 
+const std::deque<Listing>& listings() {
+  static const std::deque<Listing>& all = *[] {
+    auto* made = new std::deque<Listing>; // Its strings are promised until the process ends.
+    for (const ops::OpSpec* spec : ops::all_ops()) made->emplace_back(*spec);
+    return made;
+  }();
+  return all;
+}
+
 /// The listing that `matches` accepts, or null.
-template <class Matches> const Listing* find_listing(const Matches& matches) noexcept {
+template <class Matches> const Listing* find_listing(const Matches& matches) {
   const Listing* found = nullptr;
   guarded([&] {
-    static const std::deque<Listing>& listings = *[] {
-      auto* all = new std::deque<Listing>; // Its strings are promised until the process ends.
-      for (const ops::OpSpec* spec : ops::all_ops()) all->emplace_back(*spec);
-      return all;
-    }();
-    for (size_t index = 0; index < listings.size(); ++index)
-      if (matches(index, listings[index])) found = &listings[index];
+    for (size_t index = 0; index < listings().size(); ++index)
+      if (matches(index, listings()[index])) found = &listings()[index];
   });
   return found;
 }
@@ -228,7 +235,7 @@ octile_status octile_outputs(octile_device* device, const char* op, const octile
       throw UsageError(fmt::format("{}: the call has {} outputs, but capacity is {}; pass room for them all", op,
                                    found.size(), capacity));
     std::ranges::transform(found, outputs,
-                           [](const ops::NamedTensor& output) { return to_c(output.name.data(), output.tensor); });
+                           [](const ops::NamedTensor& output) { return to_c(c_string(output.name), output.tensor); });
   });
 }
 

@@ -109,9 +109,15 @@ TEST_CASE("a wrong option") {
 }
 
 TEST_CASE("a null or misaligned address") {
-  CHECK(refusal([](Arguments& a) { a.weight2.data = nullptr; }).find("weight2") != std::string::npos);
-  CHECK(refusal([](Arguments& a) { a.scale.data = static_cast<char*>(a.scale.data) + 1; }).find("scale") !=
-        std::string::npos);
+  const Device device = Device::open("sim:sm_90a");
+  const FusedRun run(device, with_everything({6, 300}, 64));
+  Arguments args = run.arguments();
+  const auto launch = [&] { ops::fused_rms_fp8_group_quant(device.stream(), args); };
+  args.weight2.data = nullptr;
+  CHECK(usage_error(launch).starts_with("weight2 is f32[64], but its pointer is null"));
+  args = run.arguments();
+  args.scale.data = static_cast<char*>(args.scale.data) + 1;
+  CHECK(usage_error(launch).starts_with("scale "));
 }
 
 TEST_CASE("a wrong name or text in a request") {
