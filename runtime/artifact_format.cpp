@@ -71,7 +71,7 @@ void write_tagged(std::string& out, uint64_t tag, std::string_view value) {
 template <class T> std::string encode(const T& value) {
   std::string out;
   if constexpr (Number<T>) {
-    const auto number = static_cast<int64_t>(value);
+    const auto number = static_cast<int64_t>(value); // NOLINT(bugprone-signed-char-misuse): a rank can be -1
     write_varint(out, (static_cast<uint64_t>(number) << 1) ^ static_cast<uint64_t>(number >> 63));
   } else if constexpr (Is<T, std::string>) {
     out = value;

@@ -90,8 +90,7 @@ template <class Body> std::string standard_error_of(Body body) {
   } redirect;
   body();
   std::string text(4096, '\0');
-  std::rewind(redirect.file);
-  text.resize(std::fread(text.data(), 1, text.size(), redirect.file));
+  text.resize(pread(fileno(redirect.file), text.data(), text.size(), 0));
   return text;
 }
 

@@ -298,9 +298,9 @@ TEST_CASE_FIXTURE(Rig, "sixteen cold threads compile each key once, and differen
                   }};
   });
   {
-    std::vector<std::jthread> threads;
+    std::array<std::jthread, 16> threads;
     for (int i = 0; i < 16; ++i) {
-      threads.emplace_back([&, constant = int64_t{i % 2}] {
+      threads[i] = std::jthread([&, constant = int64_t{i % 2}] {
         const CopyCall copy;
         start.arrive_and_wait();
         shared.launch(backend.stream(), {.tensors = copy.tensors, .constants = {&constant, 1}});

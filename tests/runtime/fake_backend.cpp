@@ -54,7 +54,7 @@ Artifact copy_rows() {
           .code = "code"};
 }
 
-RecipeSource always(Artifact artifact, std::string identity) {
+RecipeSource always(const Artifact& artifact, const std::string& identity) {
   return [=](const Target&, const Call&) { return Recipe{identity, [=] { return artifact; }}; };
 }
 
@@ -77,7 +77,7 @@ Artifact NormCall::artifact() const {
                 .parameters = {{scalar_at(0), f32}, {scalar_at(1), f32}},
                 .grid = {{push(extent_of(0, 0)), push(2), {Step::Op::ceil_divide}}},
                 .threads = 256};
-  for (uint8_t i = 0; i < tensors.size(); ++i) {
+  for (uint8_t i = 0; i < static_cast<uint8_t>(tensors.size()); ++i) {
     const Tensor& tensor = tensors[i];
     result.tensors.push_back({tensor ? std::string(slots[i].name) : "", tensor && i >= 5});
     if (!tensor) continue;

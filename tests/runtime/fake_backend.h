@@ -77,7 +77,7 @@ constexpr Step push(int64_t constant) { return {.op = Step::Op::constant, .const
 Artifact copy_rows();
 
 /// Gives every call the same artifact.
-RecipeSource always(Artifact artifact, std::string identity = "fixed");
+RecipeSource always(const Artifact& artifact, const std::string& identity = "fixed");
 
 /// A call of copy_rows.
 struct CopyCall {

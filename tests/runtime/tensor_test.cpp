@@ -85,9 +85,9 @@ TEST_CASE("a tensor's class") {
     const Tensor null(nullptr, f32, {3});
     const std::vector<Tensor> tensors{
         row, {base, i32, {1, 8}}, {base, f32, {1, 8}, {99, 1}}, row, {base, f32, {1, 4}}, empty, empty, null, null};
-    std::vector<int> same_as;
-    for (int i = 0; i < 9; ++i) same_as.push_back(classify(tensors, i).same_as);
-    CHECK(same_as == std::vector{-1, -1, 0, 0, -1, -1, -1, -1, -1});
+    std::vector<int8_t> same_as(tensors.size());
+    for (int i = 0; i < 9; ++i) same_as[i] = classify(tensors, i).same_as;
+    CHECK(same_as == std::vector<int8_t>{-1, -1, 0, 0, -1, -1, -1, -1, -1});
     CHECK(classify(tensors, 6).alignment == 16);
     CHECK_REFUSED(UsageError, "no position 9", classify(tensors, 9));
   }

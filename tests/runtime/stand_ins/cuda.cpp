@@ -65,6 +65,14 @@ Context* create(int device, bool primary) {
   return context;
 }
 
+void destroy(Context& context) {
+  std::erase_if(driver.allocations, [&](const auto& allocation) {
+    if (allocation.second == context.id) std::free(allocation.first);
+    return allocation.second == context.id;
+  });
+  context.id = 0;
+}
+
 int launch(void* function, const StandIn::Launch& record, void** parameters, void** extra) {
   return driver.require(static_cast<StandIn::Function*>(function)->loaded, "the launch had to load its function") |
          driver.launch(function, record, parameters, extra, 0, owner());
@@ -83,13 +91,13 @@ STAND_IN_API int cuCtxCreate_v2(Context** context, unsigned /*flags*/, int devic
 
 STAND_IN_API int cuCtxDestroy_v2(Context* context) {
   if (current() == context) --depth;
-  context->id = 0;
+  destroy(*context);
   return 0;
 }
 
 STAND_IN_API int cuDevicePrimaryCtxReset_v2(int device) {
   for (Context& context : contexts)
-    if (context.primary && context.device == device) context.id = 0;
+    if (context.primary && context.device == device) destroy(context);
   return 0;
 }
 
