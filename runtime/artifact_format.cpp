@@ -29,6 +29,7 @@ void fields(Is<Quantity> auto& v, auto each) { each(v.kind, v.index, v.axis); }
 void fields(Is<Guard> auto& v, auto each) { each(v.value, v.minus, v.min, v.max); }
 void fields(Is<Step> auto& v, auto each) { each(v.op, v.quantity, v.constant); }
 void fields(Is<Expression> auto& v, auto each) { each(v); }
+void fields(Is<Equation> auto& v, auto each) { each(v.value, v.expected); }
 void fields(Is<Parameter> auto& v, auto each) { each(v.source, v.type); }
 void fields(Is<TensorUse> auto& v, auto each) { each(v.name, v.written); }
 void fields(Is<ScalarUse> auto& v, auto each) { each(v.name, v.type); }
@@ -36,7 +37,7 @@ void fields(Is<Launch> auto& v, auto each) {
   each(v.symbol, v.parameters, v.grid, v.threads, v.shared_bytes, v.waits_for_grid);
 }
 void fields(Is<Artifact> auto& v, auto each) {
-  each(v.key, v.target, v.tensors, v.scalars, v.guards, v.launches, v.format, v.code);
+  each(v.key, v.target, v.tensors, v.scalars, v.guards, v.launches, v.format, v.code, v.equations);
 }
 void fields(Is<StoredArtifact> auto& v, auto each) { each(v.identity, v.assembler, v.artifact); }
 

@@ -89,6 +89,10 @@ Flaw find_flaw(const Artifact& artifact) {
     if (!is_integer_argument(key, artifact.guards[i].value) || !is_integer_argument(key, artifact.guards[i].minus))
       return "guard " + std::to_string(i) + " does not fit the key";
   }
+  for (size_t i = 0; i < artifact.equations.size(); ++i) {
+    if (!is_integer_argument(key, artifact.equations[i].value) || !is_valid(key, artifact.equations[i].expected))
+      return "equation " + std::to_string(i) + " does not fit the key";
+  }
   for (size_t i = 0; i < artifact.launches.size(); ++i)
     if (const Flaw flaw = find_flaw(key, artifact.launches[i])) return "in launch " + std::to_string(i) + ", " + *flaw;
   return std::nullopt;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "octile/error.h"
 #include "runtime/artifact_validation.h"
 #include "runtime/overlap.h"
 #include "runtime/refusals.h"
@@ -155,9 +156,27 @@ void Plan::list_pairs() {
 
 bool Plan::serves(const Call& call) const {
   const Reader read(call);
-  return std::ranges::all_of(guards_, [&](const Bound& guard) {
+  const auto in_bounds = [&](const Bound& guard) {
     return within(read.at(guard.value), read.at(guard.minus), guard.min, guard.max);
-  });
+  };
+  const auto balances = [&](const Equation& equation) {
+    return read.at(place_of(equation.value)) == value_of(equation.expected, call);
+  };
+  return std::ranges::all_of(guards_, in_bounds) && std::ranges::all_of(artifact_.equations, balances);
+}
+
+int64_t Plan::value_of(const Expression& expression, const Call& call) {
+  const Reader read(call);
+  std::array<int64_t, max_expression_depth> stack{};
+  size_t depth = 0;
+  for (const Step& step : expression) {
+    if (step.op <= Step::Op::quantity) {
+      stack[depth++] = step.op == Step::Op::constant ? step.constant : read.at(place_of(step.quantity));
+    } else if (--depth; !apply(step.op, stack[depth - 1], stack[depth])) {
+      throw UsageError("an extent that the kernel computes from its arguments overflows 64 bits; pass smaller ones");
+    }
+  }
+  return stack[0];
 }
 
 void Plan::require_guards(const Call& call) const {
@@ -166,6 +185,12 @@ void Plan::require_guards(const Call& call) const {
     const int64_t value = read.at(place_of(guard.value));
     const int64_t minus = read.at(place_of(guard.minus));
     if (!within(value, minus, guard.min, guard.max)) refuse_guard(artifact_, call, guard, value, minus);
+  }
+  for (const Equation& equation : artifact_.equations) {
+    const int64_t value = read.at(place_of(equation.value));
+    const int64_t expected = value_of(equation.expected, call);
+    if (value != expected)
+      refuse_guard(artifact_, call, {.value = equation.value, .min = expected, .max = expected}, value, 0);
   }
 }
 
@@ -282,3 +307,7 @@ void Plan::launch(Backend& backend, const Module& module, const Stream& stream, 
 }
 
 } // namespace octile::runtime
+
+int64_t octile::evaluate(const Expression& expression, const Call& call) {
+  return runtime::Plan::value_of(expression, call);
+}

@@ -20,6 +20,9 @@ public:
 
   const Artifact& artifact() const { return artifact_; }
 
+  /// `expression` is valid for the call.
+  static int64_t value_of(const Expression& expression, const Call& call);
+
   // Every call below has the artifact's key.
 
   /// Whether all the guards hold.

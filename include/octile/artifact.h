@@ -76,6 +76,17 @@ using Expression = std::vector<Step>;
 /// The most values that an expression may have on its stack.
 inline constexpr int max_expression_depth = 16;
 
+/// Its value in a call that has the quantities it names. Throws UsageError on overflow.
+OCTILE_API int64_t evaluate(const Expression& expression, const Call& call);
+
+/// A guard for what no Guard can say, such as one extent being another's ceil_div by 128.
+struct Equation {
+  Quantity value;
+  Expression expected;
+
+  bool operator==(const Equation&) const = default;
+};
+
 /// One parameter of the device function. Parameters lie in order, each at its natural alignment.
 struct Parameter {
   Quantity source;
@@ -118,7 +129,8 @@ struct Artifact {
   std::string target; ///< Target::full_name.
   std::vector<TensorUse> tensors;
   std::vector<ScalarUse> scalars;
-  std::vector<Guard> guards; ///< The artifact serves a call that has its key, if all of these hold.
+  std::vector<Guard> guards;       ///< The artifact serves a call that has its key, if all of these hold.
+  std::vector<Equation> equations; ///< And all of these.
   std::vector<Launch> launches;
   CodeFormat format = CodeFormat::ptx;
   std::string code;
