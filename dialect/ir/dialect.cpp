@@ -1,0 +1,184 @@
+// The dialect itself, its type and its attribute.
+
+#include "dialect/ir/dialect.h"
+
+using namespace mlir;
+
+namespace {
+
+ParseResult parseStrides(OpAsmParser& parser, DenseI64ArrayAttr& strides) { // NOLINT: TableGen chooses the name.
+  SmallVector<int64_t> values;
+  const auto parse_one = [&]() -> ParseResult {
+    values.push_back(octile::oct::dynamic);
+    return succeeded(parser.parseOptionalQuestion()) ? ParseResult::success() : parser.parseInteger(values.back());
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parse_one)) return failure();
+  strides = DenseI64ArrayAttr::get(parser.getContext(), values);
+  return success();
+}
+
+void printStrides(OpAsmPrinter& printer, Operation*, DenseI64ArrayAttr strides) { // NOLINT: as above.
+  printer << octile::oct::describe(strides.asArrayRef());
+}
+
+} // namespace
+
+#include "dialect/ir/dialect-defs.inc"
+#include "dialect/ir/enum-defs.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialect/ir/typedef-defs.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialect/ir/attrdef-defs.inc"
+#define GET_OP_CLASSES
+#include "dialect/ir/op-defs.inc"
+
+llvm::hash_code octile::layout::hash_value(const Layout& layout) {
+  llvm::hash_code hash(0);
+  for (const Digit& digit : layout.digits())
+    hash = llvm::hash_combine(hash, digit.level, digit.size, digit.axis, digit.stride);
+  return hash;
+}
+
+namespace octile::oct {
+namespace {
+
+constexpr std::array<llvm::StringRef, 3> level_names{"reg", "lane", "warp"};
+
+/// Prints each layout once, at the top of the file.
+struct LayoutAliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+  AliasResult getAlias(Attribute attribute, raw_ostream& out) const override {
+    if (!isa<LayoutAttr>(attribute)) return AliasResult::NoAlias;
+    out << "layout";
+    return AliasResult::FinalAlias;
+  }
+};
+
+} // namespace
+
+void OctDialect::initialize() {
+  addTypes<ViewType>();
+  addAttributes<LayoutAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "dialect/ir/op-defs.inc"
+      >();
+  addInterfaces<LayoutAliases>();
+}
+
+std::unique_ptr<MLIRContext> make_context() {
+  auto context = std::make_unique<MLIRContext>(MLIRContext::Threading::DISABLED);
+  context->loadDialect<OctDialect>();
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+Type ViewType::parse(AsmParser& parser) {
+  SmallVector<int64_t> shape;
+  Type element;
+  const SMLoc start = parser.getCurrentLocation();
+  if (parser.parseLess() || parser.parseDimensionList(shape) || parser.parseType(element) || parser.parseGreater())
+    return {};
+  return parser.getChecked<ViewType>(start, parser.getContext(), shape, element);
+}
+
+void ViewType::print(AsmPrinter& printer) const {
+  printer << '<';
+  printer.printDimensionList(getShape());
+  printer << (getShape().empty() ? "" : "x") << getElementType() << '>';
+}
+
+LogicalResult ViewType::verify(function_ref<InFlightDiagnostic()> error, ArrayRef<int64_t> shape, Type element) {
+  if (!dtype_of(element)) return error() << "a view cannot hold " << element;
+  if (shape.size() > max_rank) return error() << "a view has at most " << max_rank << " axes, not " << shape.size();
+  return success();
+}
+
+Attribute LayoutAttr::parse(AsmParser& parser, Type /*type*/) {
+  std::vector<layout::Digit> digits;
+  const auto parse_digit = [&]() -> ParseResult {
+    layout::Digit& digit = digits.emplace_back();
+    StringRef level;
+    if (failed(parser.parseOptionalKeyword(&level, level_names)))
+      return parser.emitError(parser.getCurrentLocation(), "expected reg, lane or warp");
+    digit.level = static_cast<layout::Level>(llvm::find(level_names, level) - level_names.begin());
+    if (parser.parseInteger(digit.size)) return failure();
+    if (failed(parser.parseOptionalKeyword("axis"))) return success();
+    return failure(parser.parseInteger(digit.axis) || parser.parseKeyword("by") || parser.parseInteger(digit.stride));
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parse_digit)) return {};
+  return get(parser.getContext(), layout::Layout(digits));
+}
+
+void LayoutAttr::print(AsmPrinter& printer) const {
+  const layout::Layout layout = getLayout();
+  printer << '<';
+  llvm::interleaveComma(layout.digits(), printer, [&](const layout::Digit& digit) {
+    printer << level_names[static_cast<int>(digit.level)] << ' ' << digit.size;
+    if (digit.axis != layout::replicated) printer << " axis " << digit.axis << " by " << digit.stride;
+  });
+  printer << '>';
+}
+
+Type element_type(MLIRContext* context, DType dtype) {
+  switch (dtype) {
+  case f32:
+    return Float32Type::get(context);
+  case f16:
+    return Float16Type::get(context);
+  case bf16:
+    return BFloat16Type::get(context);
+  case e4m3fn:
+    return Float8E4M3FNType::get(context);
+  case e5m2:
+    return Float8E5M2Type::get(context);
+  case e4m3fnuz:
+    return Float8E4M3FNUZType::get(context);
+  case e5m2fnuz:
+    return Float8E5M2FNUZType::get(context);
+  case boolean:
+    return IntegerType::get(context, 1);
+  default:
+    return IntegerType::get(context, 8 * size_of(dtype));
+  }
+}
+
+std::optional<DType> dtype_of(Type type) {
+  for (const DType dtype : {f32, i64, bf16, f16, i32, boolean, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, i16, i8})
+    if (type == element_type(type.getContext(), dtype)) return dtype;
+  return std::nullopt;
+}
+
+DType dtype_of(Value value) {
+  const auto view = dyn_cast<ViewType>(value.getType());
+  return dtype_of(view ? view.getElementType() : getElementTypeOrSelf(value)).value_or(f32);
+}
+
+Extents shape_of(Value value) {
+  if (const auto tile = dyn_cast<RankedTensorType>(value.getType())) return tile.getShape();
+  if (const auto view = dyn_cast<ViewType>(value.getType())) return view.getShape();
+  return {};
+}
+
+int64_t element_count(Extents shape) {
+  int64_t count = 1;
+  for (const int64_t extent : shape)
+    count = std::min(count * std::clamp<int64_t>(extent, 0, max_tile_elements + 1), max_tile_elements + 1);
+  return count;
+}
+
+Type value_type(Extents shape, Type element) {
+  return shape.empty() ? element : Type(RankedTensorType::get(shape, element));
+}
+
+layout::Layout layout_of(Value tile) {
+  return llvm::cast<LayoutAttr>(llvm::cast<RankedTensorType>(tile.getType()).getEncoding()).getLayout();
+}
+
+std::string describe(Extents shape) {
+  std::vector<std::string> parts;
+  for (const int64_t extent : shape) parts.push_back(extent == dynamic ? "?" : std::to_string(extent));
+  return fmt::format("[{}]", fmt::join(parts, ", "));
+}
+
+} // namespace octile::oct

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "dialect/layout/layout.h"
+#include "dialect/upstream.h"
+#include "octile/artifact.h"
+
+namespace octile::layout {
+llvm::hash_code hash_value(const Layout& layout);
+}
+
+namespace octile::oct {
+/// Nothing if Octile has no such element type.
+std::optional<DType> dtype_of(mlir::Type type);
+} // namespace octile::oct
+
+#include "dialect/ir/dialect-decls.inc"
+#include "dialect/ir/enum-decls.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialect/ir/typedef-decls.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialect/ir/attrdef-decls.inc"
+#define GET_OP_CLASSES
+#include "dialect/ir/op-decls.inc"
+
+namespace octile::oct {
+
+using Extents = llvm::ArrayRef<int64_t>;
+
+inline constexpr int64_t dynamic = mlir::ShapedType::kDynamic;
+
+/// Far more than fits a block's registers. It keeps arithmetic on shapes from overflowing.
+inline constexpr int64_t max_tile_elements = int64_t{1} << 24;
+
+/// A single-threaded context with the dialect loaded.
+std::unique_ptr<mlir::MLIRContext> make_context();
+
+mlir::Type element_type(mlir::MLIRContext* context, DType dtype);
+
+/// Of a scalar, a tile or a view that has passed the verifier.
+DType dtype_of(mlir::Value value);
+
+/// Empty for a scalar.
+Extents shape_of(mlir::Value value);
+
+inline int rank_of(mlir::Value value) { return static_cast<int>(shape_of(value).size()); }
+inline bool is_tile(mlir::Value value) { return llvm::isa<mlir::RankedTensorType>(value.getType()); }
+
+/// Saturates just above max_tile_elements.
+int64_t element_count(Extents shape);
+
+/// A tile's type, or the element type itself for an empty shape.
+mlir::Type value_type(Extents shape, mlir::Type element);
+
+/// Of a tile that has one.
+layout::Layout layout_of(mlir::Value tile);
+
+/// "[4, ?]".
+std::string describe(Extents shape);
+
+/// The argument that a view was cut from.
+TensorOp tensor_of(mlir::Value view);
+
+/// The shape of the tile that a view with these indices stands for. It may hold `dynamic`.
+llvm::SmallVector<int64_t> accessed_shape(mlir::Value view, mlir::ValueRange indices);
+
+/// Where a dim takes its value from. Nothing if no tensor names it.
+std::optional<Quantity> source_of(DimOp dim);
+
+/// A scalar's position in the call.
+int position_of(ScalarOp scalar);
+
+/// `value` as the host would compute it from a call. Nothing if it depends on the device, or is too large.
+std::optional<Expression> launch_expression(mlir::Value value);
+
+} // namespace octile::oct

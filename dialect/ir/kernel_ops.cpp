@@ -1,0 +1,178 @@
+// The kernel, its arguments and its grid: their verifiers, and how the host computes them.
+
+#include <bit>
+
+#include "dialect/ir/dialect.h"
+
+using namespace mlir;
+
+namespace octile::oct {
+namespace {
+
+constexpr size_t max_expression_steps = 256;
+
+std::optional<Step::Op> step_of(Operation* op) {
+  return llvm::TypeSwitch<Operation*, std::optional<Step::Op>>(op)
+      .Case([](arith::AddIOp) { return Step::Op::add; })
+      .Case([](arith::SubIOp) { return Step::Op::subtract; })
+      .Case([](arith::MulIOp) { return Step::Op::multiply; })
+      .Case([](arith::DivSIOp) { return Step::Op::divide; })
+      .Case([](arith::CeilDivSIOp) { return Step::Op::ceil_divide; })
+      .Case([](arith::RemSIOp) { return Step::Op::remainder; })
+      .Case([](arith::MinSIOp) { return Step::Op::min; })
+      .Case([](arith::MaxSIOp) { return Step::Op::max; })
+      .Default([](Operation*) { return std::nullopt; });
+}
+
+/// `stacked` values are already on the stack. The host computes in 64 bits, so narrower arithmetic, which wraps, is
+/// out.
+bool append_steps(Value value, int stacked, size_t depth, Expression& steps) {
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr || !value.getType().isInteger() || stacked >= max_expression_depth ||
+      steps.size() + depth > max_expression_steps)
+    return false;
+
+  if (APInt constant; matchPattern(value, m_ConstantInt(&constant))) {
+    steps.push_back({.op = Step::Op::constant, .constant = constant.getSExtValue()});
+  } else if (auto dim = dyn_cast<DimOp>(op)) {
+    const std::optional<Quantity> source = source_of(dim);
+    if (!source) return false;
+    steps.push_back({.op = Step::Op::quantity, .quantity = *source});
+  } else if (auto scalar = dyn_cast<ScalarOp>(op)) {
+    const Quantity source{.kind = Quantity::Kind::scalar, .index = static_cast<uint8_t>(position_of(scalar))};
+    steps.push_back({.op = Step::Op::quantity, .quantity = source});
+  } else if (isa<CastOp, arith::ExtSIOp>(op)) {
+    return value.getType().isInteger(64) && op->getOperand(0).getType().isInteger(32) &&
+           append_steps(op->getOperand(0), stacked, depth + 1, steps);
+  } else {
+    const std::optional<Step::Op> step = step_of(op);
+    if (!step || !value.getType().isInteger(64) || !append_steps(op->getOperand(0), stacked, depth + 1, steps) ||
+        !append_steps(op->getOperand(1), stacked + 1, depth + 1, steps))
+      return false;
+    steps.push_back({.op = *step});
+  }
+  return true;
+}
+
+LogicalResult verify_value(Operation* op, Value value) {
+  if (isa<ViewType>(value.getType())) {
+    if (isa_and_nonnull<TensorOp, SliceOp>(value.getDefiningOp())) return success();
+    return op->emitOpError("gives a view; views come only from oct.tensor and oct.slice");
+  }
+  const auto tile = dyn_cast<RankedTensorType>(value.getType());
+  if (!dtype_of(tile ? tile.getElementType() : value.getType()))
+    return op->emitOpError("has a value of type ") << value.getType() << ", which is no scalar, tile or view";
+  if (!tile) return success();
+
+  const int64_t count = element_count(tile.getShape());
+  if (tile.getRank() == 0 || tile.getRank() > max_rank || count < 1 || count > max_tile_elements)
+    return op->emitOpError("has a tile of shape ") << describe(tile.getShape()) << "; a tile has 1 to " << max_rank
+                                                   << " static axes and 1 to " << max_tile_elements << " elements";
+  if (!tile.getEncoding()) return success();
+  const auto encoding = dyn_cast<LayoutAttr>(tile.getEncoding());
+  if (encoding && encoding.getLayout().is_valid_for(tile.getShape())) return success();
+  return op->emitOpError("has an encoding that is no layout of shape ") << describe(tile.getShape());
+}
+
+LogicalResult verify_values(Operation* op) {
+  for (const Value result : op->getResults())
+    if (failed(verify_value(op, result))) return failure();
+  for (Region& region : op->getRegions())
+    for (const Value argument : region.getArguments())
+      if (failed(verify_value(op, argument))) return failure();
+  return success();
+}
+
+LogicalResult verify_tensors(KernelOp kernel) {
+  std::array<TensorOp, max_tensors> at{};
+  for (TensorOp tensor : kernel.getOps<TensorOp>()) {
+    TensorOp& slot = at[tensor.getPosition()];
+    if (slot) return tensor.emitOpError("has the position of ") << slot.getNameAttr();
+    slot = tensor;
+    for (const Value extent : tensor.getExtents())
+      if (!launch_expression(extent))
+        return tensor.emitOpError("has an extent that the host cannot compute from dims and scalars");
+  }
+  for (TensorOp tensor : kernel.getOps<TensorOp>()) {
+    const std::optional<uint32_t> same = tensor.getSameAs();
+    if (same && (*same >= tensor.getPosition() || !at[*same] || at[*same].getSameAs()))
+      return tensor.emitOpError("must be the same as the first of the earlier tensors that share its memory");
+  }
+  return success();
+}
+
+} // namespace
+
+std::optional<Quantity> source_of(DimOp dim) {
+  for (TensorOp tensor : dim->getBlock()->getOps<TensorOp>()) {
+    auto extent = tensor.getExtents().begin();
+    for (const auto [axis, size] : llvm::enumerate(shape_of(tensor))) {
+      if (size != dynamic) continue;
+      if (*extent++ == dim.getResult())
+        return Quantity{Quantity::Kind::extent, static_cast<uint8_t>(tensor.getPosition()), static_cast<uint8_t>(axis)};
+    }
+  }
+  return std::nullopt;
+}
+
+int position_of(ScalarOp scalar) {
+  const auto scalars = scalar->getBlock()->getOps<ScalarOp>();
+  return static_cast<int>(std::distance(scalars.begin(), llvm::find(scalars, scalar)));
+}
+
+std::optional<Expression> launch_expression(Value value) {
+  Expression steps;
+  if (!append_steps(value, 0, 0, steps)) return std::nullopt;
+  return steps;
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  const StringRef name = getSymName();
+  if (name.empty() || llvm::isDigit(name[0]) ||
+      !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+    return emitOpError("has the name '") << name << "'; use letters, digits and underscores, as in C";
+  if (getThreads() && (*getThreads() < 1 || *getThreads() > 1024))
+    return emitOpError("has ") << getThreadsAttr().getInt() << " threads; a block has 1 to 1024";
+  if (llvm::range_size(getOps<GridOp>()) > 1) return emitOpError("has more than one grid");
+  if (llvm::range_size(getOps<ScalarOp>()) > max_scalars)
+    return emitOpError("has more than ") << max_scalars << " scalars";
+
+  for (DimOp dim : getOps<DimOp>())
+    if (!source_of(dim)) return dim.emitOpError("has no value, since no tensor has it as an extent");
+  for (GridOp grid : getOps<GridOp>())
+    for (const Value extent : grid.getExtents())
+      if (!launch_expression(extent))
+        return grid.emitOpError("has an extent that the host cannot compute from dims and scalars");
+  if (failed(verify_tensors(*this))) return failure();
+  return failure(getBody()->walk([](Operation* op) { return WalkResult(verify_values(op)); }).wasInterrupted());
+}
+
+LogicalResult DimOp::verify() {
+  const int64_t low = getMin() ? getMinAttr().getInt() : 0;
+  if (low < 0 || (getMax() && getMaxAttr().getInt() < low)) return emitOpError("needs 0 <= min <= max");
+  return success();
+}
+
+LogicalResult TensorOp::verify() {
+  const Extents shape = shape_of(getResult());
+  if (getPosition() >= max_tensors) return emitOpError("needs a position from 0 to ") << max_tensors - 1;
+  if (std::ssize(getExtents()) != llvm::count(shape, dynamic))
+    return emitOpError("needs one operand for each ? in ") << describe(shape);
+  if (getStrides().size() != shape.size()) return emitOpError("needs one stride for each axis of ") << describe(shape);
+  const auto element = static_cast<uint32_t>(size_of(dtype_of(getResult())));
+  if (!std::has_single_bit(getAlign()) || getAlign() < element || getAlign() > 16)
+    return emitOpError("needs an alignment that is a power of two from ") << element << " to 16";
+  return success();
+}
+
+LogicalResult GridOp::verify() {
+  if (getExtents().empty() || getExtents().size() > 3 || getIds().size() != getExtents().size())
+    return emitOpError("needs one to three extents, and a result for each");
+  return success();
+}
+
+void DimOp::getAsmResultNames(OpAsmSetValueNameFn set_name) { set_name(getResult(), getName()); }
+void ScalarOp::getAsmResultNames(OpAsmSetValueNameFn set_name) { set_name(getResult(), getName()); }
+void TensorOp::getAsmResultNames(OpAsmSetValueNameFn set_name) { set_name(getResult(), getName()); }
+
+} // namespace octile::oct

@@ -1,0 +1,128 @@
+// The tile language's functions that make tiles, change their shape, or reduce them.
+
+#include <numeric>
+
+#include "dialect/trace/tracer.h"
+
+namespace octile {
+namespace {
+
+using trace::fail;
+using trace::Tracer;
+
+Tile reduce(std::string_view function, oct::Combine combine, const Operand& x, int axis, Keep keep) {
+  const Where where = x.where;
+  Tracer& tracer = Tracer::current(where);
+  mlir::Value value = tracer.value_of(x);
+  const DType dtype = oct::dtype_of(value);
+  if (is_fp8(dtype)) fail(where, "{}: {} has no arithmetic; cast the tile to f32 first", function, name_of(dtype));
+  if (dtype == boolean) value = tracer.cast(value, i32, where);
+
+  Shape shape = oct::shape_of(value);
+  axis = trace::resolve_axis(axis, oct::rank_of(value), where);
+  shape[axis] = 1;
+  value = tracer.create<oct::ReduceOp>(where, oct::value_type(shape, mlir::getElementTypeOrSelf(value)), combine, value,
+                                       axis, mlir::IntegerAttr());
+  if (keep == Keep::no) shape.erase(shape.begin() + axis);
+  value = tracer.reshape(value, shape, where);
+  return tracer.wrap(combine == oct::Combine::add ? value : tracer.cast(value, dtype, where));
+}
+
+} // namespace
+
+Tile full(const Shape& shape, const Operand& value, DType dtype) {
+  Tracer& tracer = Tracer::current(value.where);
+  return tracer.wrap(
+      tracer.broadcast(tracer.cast(tracer.value_of(value, dtype), dtype, value.where), shape, value.where));
+}
+
+Tile zeros(const Shape& shape, DType dtype, Where where) { return full(shape, {0, where}, dtype); }
+
+Tile iota(int64_t size, Where where) {
+  Tracer& tracer = Tracer::current(where);
+  trace::check_shape(size, where);
+  return tracer.wrap(tracer.create<oct::IotaOp>(where, oct::value_type(size, tracer.type(i32))));
+}
+
+Tile broadcast(const Operand& x, const Shape& shape) {
+  Tracer& tracer = Tracer::current(x.where);
+  return tracer.wrap(tracer.broadcast(tracer.value_of(x), shape, x.where));
+}
+
+Tile reshape(const Operand& x, const Shape& shape) {
+  Tracer& tracer = Tracer::current(x.where);
+  const mlir::Value value = tracer.value_of(x);
+  const int64_t count = oct::element_count(oct::shape_of(value));
+  Shape to = shape;
+  if (const auto unknown = std::ranges::find(to, -1); unknown != to.end()) {
+    *unknown = 1;
+    *unknown = count / std::max<int64_t>(oct::element_count(to), 1);
+  }
+  if (oct::element_count(to) != count)
+    fail(x.where, "reshape: the {} elements of {} do not make the shape {}; to pad or cut a tile, use resize", count,
+         oct::describe(oct::shape_of(value)), oct::describe(shape));
+  return tracer.wrap(tracer.reshape(value, to, x.where));
+}
+
+Tile expand_dims(const Operand& x, int axis) {
+  Tracer& tracer = Tracer::current(x.where);
+  const mlir::Value value = tracer.value_of(x);
+  Shape shape = oct::shape_of(value);
+  shape.insert(shape.begin() + trace::resolve_axis(axis, oct::rank_of(value) + 1, x.where), 1);
+  return tracer.wrap(tracer.reshape(value, shape, x.where));
+}
+
+Tile transpose(const Operand& x, const std::vector<int>& order) {
+  Tracer& tracer = Tracer::current(x.where);
+  const mlir::Value value = tracer.value_of(x);
+  const oct::Extents from = oct::shape_of(value);
+  const int rank = oct::rank_of(value);
+  Shape in_order(rank);
+  std::iota(in_order.begin(), in_order.end(), 0);
+
+  Shape axes;
+  for (const int axis : order) axes.push_back(trace::resolve_axis(axis, rank, x.where));
+  if (order.empty()) {
+    if (rank < 2)
+      fail(x.where, "transpose: the shape {} has no two axes to exchange; add one with expand_dims",
+           oct::describe(from));
+    axes = in_order;
+    std::swap(axes[rank - 1], axes[rank - 2]);
+  }
+  if (!std::ranges::is_permutation(axes, in_order))
+    fail(x.where, "transpose: the order [{}] does not fit the shape {}; name each axis once", fmt::join(order, ", "),
+         oct::describe(from));
+
+  const auto shape = llvm::map_to_vector(axes, [&](int64_t axis) { return from[axis]; });
+  return tracer.wrap(tracer.create<oct::TransposeOp>(x.where, oct::value_type(shape, mlir::getElementTypeOrSelf(value)),
+                                                     value, oct::Extents(axes)));
+}
+
+Tile resize(const Operand& x, const Shape& shape, const Operand& fill) {
+  Tracer& tracer = Tracer::current(x.where);
+  const mlir::Value value = tracer.value_of(x);
+  if (oct::shape_of(value) == oct::Extents(shape)) return tracer.wrap(value);
+  if (std::ssize(shape) != oct::rank_of(value))
+    fail(x.where, "resize: {} and {} differ in rank; reshape the tile first", oct::describe(oct::shape_of(value)),
+         oct::describe(shape));
+  trace::check_shape(shape, x.where);
+  Operand scalar = fill;
+  scalar.where = x.where; // A defaulted fill has no line of the user's.
+  const mlir::Value padding = tracer.unwrap(full({}, scalar, oct::dtype_of(value)), x.where);
+  return tracer.wrap(tracer.create<oct::ResizeOp>(x.where, oct::value_type(shape, padding.getType()), value, padding));
+}
+
+Tile sum(const Operand& x, int axis, Keep keep) { return reduce("sum", oct::Combine::add, x, axis, keep); }
+Tile max(const Operand& x, int axis, Keep keep) { return reduce("max", oct::Combine::max, x, axis, keep); }
+Tile min(const Operand& x, int axis, Keep keep) { return reduce("min", oct::Combine::min, x, axis, keep); }
+
+Tile mean(const Operand& x, int axis, Keep keep) {
+  const Where where = x.where;
+  const Tile total = reduce("mean", oct::Combine::add, x, axis, keep);
+  const int64_t count = x.tile.shape()[trace::resolve_axis(axis, x.tile.rank(), where)];
+  // A 16-bit type cannot hold most counts, so the division is in f32.
+  const Tile quotient = Operand(cast({total, where}, f32), where) / Operand(count, where);
+  return cast({quotient, where}, is_float(total.dtype()) ? total.dtype() : f32);
+}
+
+} // namespace octile
