@@ -83,7 +83,7 @@ public:
   Kernel(std::string name, std::function<void(Builder&)> body);
 
   /// A kernel that is already in the dialect. A call must fit the types, extents and alignment that it declares.
-  explicit Kernel(Program program);
+  explicit Kernel(const Program& program);
 
   /// Launches with Tensors (or Arrays), numbers and Constants.
   template <class... Args> void operator()(const Stream& stream, const Args&... args) const {

@@ -37,6 +37,12 @@ public:
 
   std::string name() const;
 
+  /// The dialect with every op's source line. `parse` reads it back.
+  std::string text() const;
+
+  /// Throws UsageError unless a call has the types, ranks, unit strides and alignment that the kernel declares.
+  void check(const Call& call) const;
+
   /// The kernel's text at a stage. Throws UsageError if the stage is another vendor's.
   std::string emit(Stage stage, const Target& target) const;
 

@@ -1,0 +1,115 @@
+#include <llvm/IR/IntrinsicsAMDGPU.h>
+#include <llvm/Support/TargetSelect.h>
+
+#include "codegen/amd/link.h"
+#include "codegen/machine.h"
+
+namespace octile::codegen {
+namespace {
+
+using namespace llvm::Intrinsic;
+using llvm::Value;
+
+/// The mixed-precision FMA would fuse a product with its rounding to f16, and so round once where the kernel rounds
+/// twice.
+std::string features_of(const Target& target) {
+  return fmt::format("+wavefrontsize{},-fma-mix-insts", target.wave_size);
+}
+
+class Amd final : public Machine {
+public:
+  explicit Amd(const Target& target) : Machine("amdgcn-amd-amdhsa", target.isa, features_of(target)) {}
+
+  std::string code(llvm::Module& module) const override { return link_code_object(generate(module, true)); }
+
+  void mark_kernel(llvm::Function& function, int threads) const override {
+    function.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
+    function.addFnAttr("amdgpu-flat-work-group-size", fmt::format("{0},{0}", threads));
+    function.addFnAttr("uniform-work-group-size", "true");
+    // Without these, every launch would set up registers and hidden arguments that no kernel of ours reads.
+    for (const char* unused : {"dispatch-ptr", "dispatch-id", "queue-ptr", "implicitarg-ptr", "hostcall-ptr",
+                               "heap-ptr", "multigrid-sync-arg", "default-queue", "completion-action", "lds-kernel-id",
+                               "workitem-id-y", "workitem-id-z", "flat-scratch-init"})
+      function.addFnAttr(fmt::format("amdgpu-no-{}", unused));
+    // LLVM's default, 600, needs ROCm 6.3.
+    function.getParent()->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
+  }
+
+  Value* thread_id(IRBuilder& b) const override { return b.CreateIntrinsic(amdgcn_workitem_id_x, {}); }
+
+  Value* block_id(IRBuilder& b, int axis) const override {
+    constexpr std::array ids{amdgcn_workgroup_id_x, amdgcn_workgroup_id_y, amdgcn_workgroup_id_z};
+    return b.CreateIntrinsic(ids[axis], {});
+  }
+
+  void barrier(IRBuilder& b) const override {
+    const llvm::SyncScope::ID scope = b.getContext().getOrInsertSyncScopeID("workgroup");
+    b.CreateFence(llvm::AtomicOrdering::Release, scope);
+    b.CreateIntrinsic(amdgcn_s_barrier, {});
+    b.CreateFence(llvm::AtomicOrdering::Acquire, scope);
+  }
+
+  void scope_to_device(llvm::AtomicRMWInst& atomic) const override {
+    atomic.setSyncScopeID(atomic.getContext().getOrInsertSyncScopeID("agent"));
+    // Without these, most atomics become compare-and-swap loops.
+    for (const char* promise :
+         {"amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"})
+      atomic.setMetadata(promise, llvm::MDNode::get(atomic.getContext(), {}));
+  }
+
+  Value* shuffle_xor(IRBuilder& b, Value* word, int mask) const override {
+    // DPP is a modifier of an ordinary instruction. The other two go through the shared-memory unit.
+    const auto dpp = [&](int control) {
+      return b.CreateIntrinsic(
+          b.getInt32Ty(), amdgcn_update_dpp,
+          {b.getInt32(0), word, b.getInt32(control), b.getInt32(0xf), b.getInt32(0xf), b.getTrue()});
+    };
+    switch (mask) {
+    case 1:
+      return dpp(0xb1); // quad_perm:[1,0,3,2]
+    case 2:
+      return dpp(0x4e); // quad_perm:[2,3,0,1]
+    case 8:
+      return dpp(0x128); // row_ror:8
+    case 32:
+      return b.CreateIntrinsic(amdgcn_ds_bpermute,
+                               {b.CreateShl(b.CreateXor(b.CreateAnd(thread_id(b), 63), 32), 2), word});
+    default:
+      return b.CreateIntrinsic(amdgcn_ds_swizzle, {word, b.getInt32((mask << 10) | 31)});
+    }
+  }
+
+  Value* approximate(IRBuilder& b, Approximation function, Value* x) const override {
+    constexpr std::array ids{amdgcn_exp2, amdgcn_log, amdgcn_rcp, amdgcn_rsq};
+    return b.CreateIntrinsic(b.getFloatTy(), ids[static_cast<int>(function)], {x});
+  }
+
+  Value* to_fp8(IRBuilder& b, llvm::ArrayRef<Value*> values, DType format) const override {
+    const ID convert = is_e4m3(format) ? amdgcn_cvt_pk_fp8_f32 : amdgcn_cvt_pk_bf8_f32;
+    Value* lower = b.CreateIntrinsic(convert, {values[0], values[1], b.getInt32(0), b.getFalse()});
+    return b.CreateIntrinsic(convert, {values[2], values[3], lower, b.getTrue()});
+  }
+
+  Value* from_fp8(IRBuilder& b, Value* word, bool upper, DType format) const override {
+    return b.CreateIntrinsic(is_e4m3(format) ? amdgcn_cvt_pk_f32_fp8 : amdgcn_cvt_pk_f32_bf8, {word, b.getInt1(upper)});
+  }
+
+private:
+  /// The instructions' "fp8" and "bf8" are whichever e4m3 and e5m2 the chip has.
+  static bool is_e4m3(DType format) { return format == e4m3fn || format == e4m3fnuz; }
+};
+
+} // namespace
+
+std::unique_ptr<Machine> make_amd_machine(const Target& target) {
+  [[maybe_unused]] static const bool registered = [] {
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTarget();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUAsmPrinter();
+    return true;
+  }();
+  return std::make_unique<Amd>(target);
+}
+
+} // namespace octile::codegen

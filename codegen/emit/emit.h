@@ -1,0 +1,17 @@
+#pragma once
+
+#include "codegen/machine.h"
+#include "dialect/ir/dialect.h"
+
+namespace octile::codegen {
+
+struct EmittedKernel {
+  std::unique_ptr<llvm::Module> module;
+  Launch launch; ///< All but the grid.
+};
+
+/// Turns a lowered kernel into optimised LLVM IR. Nothing, after a diagnostic, if it has an op that cannot be emitted.
+std::optional<EmittedKernel> emit_kernel(oct::KernelOp kernel, const Target& target, const Machine& machine,
+                                         llvm::LLVMContext& context);
+
+} // namespace octile::codegen

@@ -1,0 +1,261 @@
+// The kernel's function, its parameters, and what a thread knows of its own place.
+
+#include "codegen/emit/emitter.h"
+
+#include <llvm/IR/DIBuilder.h>
+#include <llvm/IR/Verifier.h>
+
+#include "codegen/emit/emit.h"
+#include "octile/error.h"
+
+namespace octile::codegen {
+
+using layout::Level;
+using llvm::Value;
+
+Emitter::Emitter(oct::KernelOp kernel, const Target& target, const Machine& machine, llvm::Module& module)
+    : target(target), machine(machine), b(module.getContext()), packer(b), kernel_(kernel), module_(module),
+      threads_(static_cast<int>(kernel.getThreads().value_or(target.wave_size))) {}
+
+Emitter::~Emitter() = default;
+
+std::optional<Launch> Emitter::run() {
+  // The prefix keeps a kernel that is called, say, "abs" from meeting a word of PTX.
+  Launch launch{.symbol = "octile_" + kernel_.getSymName().str(),
+                .threads = threads_,
+                .shared_bytes = static_cast<int32_t>(kernel_.getSharedBytes().value_or(0)),
+                .waits_for_grid = target.has(Feature::dependent_launch)};
+  function_ = llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), false), llvm::Function::ExternalLinkage,
+                                     launch.symbol, module_);
+  function_->setConvergent();
+  function_->setDoesNotThrow();
+  machine.mark_kernel(*function_, threads_);
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function_));
+
+  if (target.simulated) {
+    debug_ = std::make_unique<llvm::DIBuilder>(module_);
+    llvm::DIFile* file = debug_->createFile(kernel_.getSymName(), "");
+    debug_->createCompileUnit(llvm::DISourceLanguageName(llvm::dwarf::DW_LANG_C_plus_plus), file, "octile", true, "", 0,
+                              "", llvm::DICompileUnit::LineTablesOnly);
+    function_->setSubprogram(debug_->createFunction(file, kernel_.getSymName(), "", file, 0,
+                                                    debug_->createSubroutineType({}), 0, llvm::DINode::FlagZero,
+                                                    llvm::DISubprogram::SPFlagDefinition));
+    module_.addModuleFlag(llvm::Module::Warning, "Debug Info Version", llvm::DEBUG_METADATA_VERSION);
+  }
+  if (launch.shared_bytes > 0) {
+    shared_ = new llvm::GlobalVariable(module_, llvm::ArrayType::get(b.getInt8Ty(), 0), false,
+                                       llvm::GlobalValue::ExternalLinkage, nullptr, "scratch", nullptr,
+                                       llvm::GlobalValue::NotThreadLocal, shared_space);
+    shared_->setAlignment(llvm::Align(16));
+  }
+
+  thread_ = machine.thread_id(b);
+  llvm::cast<llvm::CallBase>(thread_)->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, threads_)});
+  const int trigger = getenv("OCT_TRIGGER") ? atoi(getenv("OCT_TRIGGER")) : 0; // EXPERIMENT
+  if (launch.waits_for_grid && trigger == 0) machine.release_grid(b);
+  if (mlir::failed(emit(*kernel_.getBody()))) return std::nullopt;
+  b.CreateRetVoid();
+  if (debug_) debug_->finalize();
+
+  function_ = with_used_parameters(launch);
+  std::string problems;
+  if (llvm::raw_string_ostream stream(problems); llvm::verifyModule(module_, &stream))
+    throw InternalError(fmt::format("the LLVM IR of {} is not valid: {}", launch.symbol, problems));
+  machine.optimise(module_);
+  return launch;
+}
+
+// Until the function is whole, a parameter is a placeholder, since only those that are used go into the signature.
+Value* Emitter::parameter(Quantity source, DType type) {
+  llvm::Type* own = source.kind == Quantity::Kind::address ? b.getPtrTy(global_space) : type_of(type);
+  parameters_.emplace_back(Parameter{source, type}, b.Insert(new llvm::FreezeInst(llvm::PoisonValue::get(own))));
+  return parameters_.back().second;
+}
+
+llvm::Function* Emitter::with_used_parameters(Launch& launch) {
+  llvm::SmallVector<llvm::Instruction*> used;
+  for (const auto& [parameter, placeholder] : parameters_) {
+    if (placeholder->use_empty()) {
+      placeholder->eraseFromParent();
+    } else {
+      used.push_back(placeholder);
+      launch.parameters.push_back(parameter);
+    }
+  }
+  const auto types = llvm::map_to_vector(used, [](Value* value) { return value->getType(); });
+  auto* function = llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), types, false),
+                                          llvm::Function::ExternalLinkage, "", module_);
+  function->copyAttributesFrom(function_);
+  function->setSubprogram(function_->getSubprogram());
+  function->takeName(function_);
+  function->splice(function->end(), function_);
+  function_->eraseFromParent();
+  for (auto [placeholder, argument] : llvm::zip(used, function->args())) {
+    placeholder->replaceAllUsesWith(&argument);
+    placeholder->eraseFromParent();
+  }
+  return function;
+}
+
+void Emitter::locate(mlir::Location location) {
+  const auto place = location->findInstanceOf<mlir::FileLineColLoc>();
+  if (!debug_ || !place) return;
+  llvm::DIScope* scope =
+      debug_->createLexicalBlockFile(function_->getSubprogram(), debug_->createFile(place.getFilename(), ""));
+  b.SetCurrentDebugLocation(llvm::DILocation::get(b.getContext(), place.getLine(), place.getColumn(), scope));
+}
+
+mlir::LogicalResult Emitter::emit(mlir::Block& block) {
+  for (mlir::Operation& op : block)
+    if (!llvm::isa<mlir::scf::YieldOp>(op) && mlir::failed(emit(&op))) return mlir::failure();
+  return mlir::success();
+}
+
+mlir::LogicalResult Emitter::emit(mlir::Operation* op) {
+  locate(op->getLoc());
+  mlir::LogicalResult result = mlir::success();
+  llvm::TypeSwitch<mlir::Operation*>(op)
+      .Case([&](oct::DimOp dim) { set(dim, {parameter(oct::source_of(dim).value_or(Quantity()))}); })
+      .Case([&](oct::ScalarOp number) {
+        const auto position = static_cast<uint8_t>(oct::position_of(number));
+        set(number, {parameter({Quantity::Kind::scalar, position}, oct::dtype_of(number.getResult()))});
+      })
+      .Case([&](oct::TensorOp tensor) { emit_tensor(tensor); })
+      .Case([&](oct::SliceOp slice) { emit_slice(slice); })
+      .Case([&](oct::GridOp grid) { emit_grid(grid); })
+      .Case([&](oct::BarrierOp) { machine.barrier(b); })
+      .Case([&](oct::AwaitGridOp) {
+        machine.await_grid(b);
+        if (getenv("OCT_TRIGGER") && atoi(getenv("OCT_TRIGGER")) == 1) machine.release_grid(b); // EXPERIMENT
+      })
+      .Case([&](oct::IotaOp iota) { emit_iota(*this, iota); })
+      .Case([&](oct::BroadcastOp broadcast) { emit_broadcast(*this, broadcast); })
+      .Case<oct::ReshapeOp, oct::TransposeOp>([&](auto renamed) { set(renamed, get(renamed.getSource())); })
+      .Case([&](oct::ResizeOp resize) { emit_resize(*this, resize); })
+      .Case([&](oct::ReduceOp reduce) { emit_reduce(*this, reduce); })
+      .Case([&](oct::ConvertLayoutOp convert) { emit_convert_layout(*this, convert); })
+      .Case([&](oct::NativeCastOp cast) { emit_native_cast(*this, cast); })
+      .Case([&](mlir::arith::ConstantOp constant) { result = emit_constant(*this, constant); })
+      .Case([&](mlir::scf::ForOp loop) { result = emit_for(*this, loop); })
+      .Case([&](mlir::scf::IfOp branch) { result = emit_if(*this, branch); })
+      .Default([&](mlir::Operation*) {
+        if (const std::optional<Access> access = Access::of(op))
+          emit_access(*this, *access);
+        else
+          result = emit_elementwise(*this, op);
+      });
+  return result;
+}
+
+void Emitter::emit_tensor(oct::TensorOp op) {
+  const auto position = static_cast<uint8_t>(op.getPosition());
+  ViewValues view{.base = parameter({Quantity::Kind::address, position})};
+  auto dynamic_extent = op.getExtents().begin();
+  for (const auto [axis, extent, stride] : llvm::enumerate(oct::shape_of(op), op.getStrides())) {
+    Value* step = stride == oct::dynamic ? parameter({Quantity::Kind::stride, position, static_cast<uint8_t>(axis)})
+                                         : b.getInt64(stride);
+    view.axes.push_back(
+        {step, {{b.getInt64(0), extent == oct::dynamic ? scalar(*dynamic_extent++) : b.getInt64(extent)}}});
+  }
+  views_[op] = std::move(view);
+}
+
+void Emitter::emit_slice(oct::SliceOp op) {
+  ViewValues result = view(op.getSource());
+  auto& bounds = result.axes[op.getAxis()].bounds;
+  for (ViewValues::Bound& bound : bounds)
+    bound.offset =
+        bound.offset == b.getInt64(0) ? scalar(op.getOffset()) : b.CreateAdd(bound.offset, scalar(op.getOffset()));
+  bounds.push_back({b.getInt64(0), op.getLength() ? b.CreateBinaryIntrinsic(llvm::Intrinsic::smax,
+                                                                            scalar(op.getLength()), b.getInt64(0))
+                                                  : b.getInt64(oct::shape_of(op)[op.getAxis()])});
+  views_[op] = std::move(result);
+}
+
+void Emitter::emit_grid(oct::GridOp op) {
+  for (const auto [axis, id, extent] : llvm::enumerate(op.getIds(), op.getExtents())) {
+    Value* first = parameter({.kind = Quantity::Kind::grid_offset, .axis = static_cast<uint8_t>(axis)});
+    set(id, {b.CreateAdd(first, b.CreateZExt(machine.block_id(b, static_cast<int>(axis)), b.getInt64Ty()))});
+    below_.insert({scalar(id), scalar(extent)});
+  }
+}
+
+llvm::Type* Emitter::type_of(DType dtype) {
+  switch (dtype) {
+  case f32:
+    return b.getFloatTy();
+  case f16:
+    return b.getHalfTy();
+  case bf16:
+    return b.getBFloatTy();
+  case boolean:
+    return b.getInt1Ty();
+  default:
+    return b.getIntNTy(8 * size_of(dtype));
+  }
+}
+
+layout::Layout Emitter::layout_of(mlir::Value value) const {
+  if (oct::is_tile(value)) return oct::layout_of(value);
+  return layout::Layout(
+      std::array{layout::Digit{Level::lane, block().lanes}, layout::Digit{Level::warp, block().warps}});
+}
+
+Value* Emitter::digit(Level level, int64_t weight, int64_t size) {
+  if (level == Level::warp) weight *= target.wave_size;
+  Value* value = weight == 1 ? thread_ : b.CreateUDiv(thread_, b.getInt32(weight));
+  return weight * size == threads_ ? value : b.CreateURem(value, b.getInt32(size));
+}
+
+Value* Emitter::base(const layout::Layout& layout, int axis) {
+  // Lane and warp digits that continue one another are a single field of the thread's number.
+  Value* total = b.getInt32(0);
+  const auto digits = layout.digits();
+  for (size_t i = 0; i < digits.size(); ++i) {
+    const layout::Digit& first = digits[i];
+    if (first.level == Level::reg || first.axis != axis) continue;
+    const int64_t weight = layout.weight(i);
+    int64_t size = first.size;
+    while (i + 1 < digits.size() && digits[i + 1].axis == axis && digits[i + 1].stride == first.stride * size)
+      size *= digits[++i].size;
+    Value* term =
+        b.CreateMul(digit(first.level, weight, size), b.getInt32(std::max<int64_t>(first.stride, 1)), "", true, true);
+    total = total == b.getInt32(0) ? term : b.CreateAdd(total, term, "", true, true);
+  }
+  return total;
+}
+
+Value* Emitter::within(const layout::Layout& layout, int axis, int64_t offset, int64_t extent) {
+  if (offset >= extent) return b.getFalse();
+  if (offset + layout.max_base(axis) < extent) return b.getTrue();
+  return b.CreateICmpULT(base(layout, axis), b.getInt32(extent - offset));
+}
+
+Value* Emitter::is_first_copy(const layout::Layout& layout) {
+  return b.CreateICmpEQ(base(layout, layout::replicated), b.getInt32(0));
+}
+
+Value* Emitter::both(Value* first, Value* second) {
+  if (first == b.getTrue() || second == b.getFalse()) return second;
+  if (second == b.getTrue() || first == b.getFalse()) return first;
+  return b.CreateAnd(first, second);
+}
+
+Value* Emitter::choose(Value* condition, Value* if_true, Value* if_false) {
+  if (condition == b.getTrue()) return if_true;
+  return condition == b.getFalse() ? if_false : b.CreateSelect(condition, if_true, if_false);
+}
+
+Value* Emitter::shared(int64_t scratch, Value* offset) {
+  return b.CreatePtrAdd(shared_, b.CreateAdd(offset, b.getInt32(scratch), "", true, true));
+}
+
+std::optional<EmittedKernel> emit_kernel(oct::KernelOp kernel, const Target& target, const Machine& machine,
+                                         llvm::LLVMContext& context) {
+  std::unique_ptr<llvm::Module> module = machine.make_module(context, kernel.getSymName());
+  std::optional<Launch> launch = Emitter(kernel, target, machine, *module).run();
+  if (!launch) return std::nullopt;
+  return EmittedKernel{std::move(module), std::move(*launch)};
+}
+
+} // namespace octile::codegen

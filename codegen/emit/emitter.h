@@ -1,0 +1,131 @@
+#pragma once
+
+// The emitter writes one thread's program. It maps each scalar to an LLVM value, and each tile to the list of the
+// values that a thread holds, by register number. FP8 is i8 here.
+
+#include "codegen/analysis/access.h"
+#include "codegen/emit/packing.h"
+#include "codegen/machine.h"
+
+namespace llvm {
+class DIBuilder;
+}
+
+namespace octile::codegen {
+
+/// A view, as its tensor and the slices that were taken from it.
+struct ViewValues {
+  /// A position p in the view is inside if, for each bound of its axis, 0 <= p + offset < extent. The first bound is
+  /// the tensor's own, so its offset is also the view's place in memory.
+  struct Bound {
+    llvm::Value* offset;
+    llvm::Value* extent;
+  };
+  struct Axis {
+    llvm::Value* stride; ///< In elements.
+    llvm::SmallVector<Bound, 2> bounds;
+  };
+  llvm::Value* base = nullptr;
+  llvm::SmallVector<Axis, 2> axes;
+};
+
+class Emitter {
+public:
+  Emitter(oct::KernelOp kernel, const Target& target, const Machine& machine, llvm::Module& module);
+  ~Emitter();
+
+  /// Emits the whole function, and optimises it.
+  std::optional<Launch> run();
+
+  const Target& target;
+  const Machine& machine;
+  IRBuilder b;
+  Packer packer;
+
+  const Registers& get(mlir::Value value) const { return values_.at(value); }
+  llvm::Value* scalar(mlir::Value value) const { return get(value).front(); }
+  void set(mlir::Value value, Registers registers) { values_[value] = std::move(registers); }
+  const ViewValues& view(mlir::Value value) const { return views_.at(value); }
+  llvm::Type* type_of(DType dtype);
+
+  /// Emits all but the terminator.
+  mlir::LogicalResult emit(mlir::Block& block);
+
+  /// A scalar's layout: every thread has a copy.
+  layout::Layout layout_of(mlir::Value value) const;
+  layout::Block block() const { return {.lanes = target.wave_size, .warps = threads_ / target.wave_size}; }
+
+  /// The value in this thread of a lane or warp digit that has this weight and size, as i32.
+  llvm::Value* digit(layout::Level level, int64_t weight, int64_t size);
+
+  /// What this thread adds to each register's offset along an axis, as i32.
+  llvm::Value* base(const layout::Layout& layout, int axis);
+
+  /// Whether base + offset < extent. A constant where all threads agree.
+  llvm::Value* within(const layout::Layout& layout, int axis, int64_t offset, int64_t extent);
+
+  /// Whether this thread is the first among those that hold copies, and so the one to write.
+  llvm::Value* is_first_copy(const layout::Layout& layout);
+
+  /// Whether 0 <= a < b is known from the grid.
+  bool known_below(llvm::Value* a, llvm::Value* b) const { return below_.contains({a, b}); }
+
+  /// A conjunction and a select that fold constant conditions.
+  llvm::Value* both(llvm::Value* first, llvm::Value* second);
+  llvm::Value* choose(llvm::Value* condition, llvm::Value* if_true, llvm::Value* if_false);
+
+  /// Branches, thread by thread, and merges what the two sides give. A constant condition emits one side only.
+  Registers branch(llvm::Value* condition, llvm::function_ref<Registers()> then,
+                   llvm::function_ref<Registers()> otherwise);
+  void only_if(llvm::Value* condition, llvm::function_ref<void()> then);
+
+  /// The address of an i32 offset in bytes from an op's scratch space.
+  llvm::Value* shared(int64_t scratch, llvm::Value* offset);
+
+private:
+  mlir::LogicalResult emit(mlir::Operation* op);
+  void emit_tensor(oct::TensorOp op);
+  void emit_slice(oct::SliceOp op);
+  void emit_grid(oct::GridOp op);
+  llvm::Value* parameter(Quantity source, DType type = i64);
+  llvm::Function* with_used_parameters(Launch& launch);
+  void locate(mlir::Location location);
+
+  oct::KernelOp kernel_;
+  llvm::Module& module_;
+  int threads_;
+  llvm::Function* function_ = nullptr;
+  llvm::Value* thread_ = nullptr;
+  llvm::GlobalVariable* shared_ = nullptr;
+  std::unique_ptr<llvm::DIBuilder> debug_;
+  std::vector<std::pair<Parameter, llvm::Instruction*>> parameters_;
+  llvm::DenseMap<mlir::Value, Registers> values_;
+  llvm::DenseMap<mlir::Value, ViewValues> views_;
+  llvm::DenseSet<std::pair<llvm::Value*, llvm::Value*>> below_;
+};
+
+// control_flow.cpp
+mlir::LogicalResult emit_for(Emitter& e, mlir::scf::ForOp op);
+mlir::LogicalResult emit_if(Emitter& e, mlir::scf::IfOp op);
+
+// elementwise.cpp
+mlir::LogicalResult emit_constant(Emitter& e, mlir::arith::ConstantOp op);
+mlir::LogicalResult emit_elementwise(Emitter& e, mlir::Operation* op);
+void emit_native_cast(Emitter& e, oct::NativeCastOp op);
+
+// maths.cpp. Null if `op` is no function that is built on the approximate instructions.
+llvm::Value* emit_maths(Emitter& e, mlir::Operation* op, llvm::ArrayRef<llvm::Value*> operands);
+
+// memory.cpp
+void emit_access(Emitter& e, const Access& access);
+
+// reduce.cpp
+void emit_reduce(Emitter& e, oct::ReduceOp op);
+
+// convert.cpp
+void emit_iota(Emitter& e, oct::IotaOp op);
+void emit_broadcast(Emitter& e, oct::BroadcastOp op);
+void emit_resize(Emitter& e, oct::ResizeOp op);
+void emit_convert_layout(Emitter& e, oct::ConvertLayoutOp op);
+
+} // namespace octile::codegen

@@ -1,0 +1,44 @@
+#include "octile/kernel.h"
+
+#include <fmt/format.h>
+
+namespace octile {
+namespace {
+
+std::string identity_of(const Program& program, const Target& target) {
+  return fmt::format("{} {}", compiler_build(), program.fingerprint(target));
+}
+
+} // namespace
+
+struct Kernel::State {
+  using Tracing = std::function<Program(const Target&, const Call&)>;
+
+  State(std::string name, Tracing tracing)
+      : trace(std::move(tracing)), dispatcher(std::move(name), [this](const Target& target, const Call& call) {
+          const auto program = std::make_shared<Program>(trace(target, call));
+          return Recipe{identity_of(*program, target), [program, target] { return program->compile(target); }};
+        }) {}
+
+  Tracing trace;
+  Dispatcher dispatcher;
+};
+
+Kernel::Kernel(std::string name, std::function<void(Builder&)> body)
+    : state_(std::make_shared<State>(name, [name, body = std::move(body)](const Target& target, const Call& call) {
+        return Program::trace(name, body, target, call);
+      })) {}
+
+Kernel::Kernel(const Program& program)
+    : state_(std::make_shared<State>(program.name(), [text = program.text()](const Target&, const Call& call) {
+        // A Program serves one thread at a time, so each miss reads a copy of its own.
+        Program copy = Program::parse(text, "kernel");
+        copy.check(call);
+        return copy;
+      })) {}
+
+void Kernel::launch(const Stream& stream, const Call& call) const { state_->dispatcher.launch(stream, call); }
+void Kernel::prepare(Device device, const Call& call) const { state_->dispatcher.prepare(device, call); }
+Program Kernel::trace(const Target& target, const Call& call) const { return state_->trace(target, call); }
+
+} // namespace octile

@@ -1,0 +1,81 @@
+#pragma once
+
+// A vendor's back end: the few instructions that LLVM has no portable name for, and the way from IR to loadable code.
+// Everything else is lowered once, in emit/.
+
+#include <memory>
+#include <string>
+
+#include "dialect/upstream.h"
+#include "octile/target.h"
+
+namespace llvm {
+class TargetMachine;
+}
+
+namespace octile::codegen {
+
+using IRBuilder = llvm::IRBuilder<>;
+
+/// Both vendors number their address spaces alike.
+inline constexpr unsigned global_space = 1;
+inline constexpr unsigned shared_space = 3;
+
+/// Good to about a unit in the last place. Subnormal arguments and results are flushed to zero.
+enum class Approximation : uint8_t { exp2, log2, reciprocal, rsqrt };
+
+class Machine {
+public:
+  /// LLVM ends the process on an intrinsic that the chip lacks, so callers check the target's features first.
+  static std::unique_ptr<Machine> create(const Target& target);
+  virtual ~Machine();
+
+  std::unique_ptr<llvm::Module> make_module(llvm::LLVMContext& context, llvm::StringRef name) const;
+  void optimise(llvm::Module& module) const;
+
+  /// PTX or AMDGCN text. Like `code`, it uses the module up.
+  std::string assembly(llvm::Module& module) const { return generate(module, false); }
+
+  /// What the runtime loads.
+  virtual std::string code(llvm::Module& module) const = 0;
+
+  virtual void mark_kernel(llvm::Function& function, int threads) const = 0;
+
+  /// These give i32.
+  virtual llvm::Value* thread_id(IRBuilder& b) const = 0;
+  virtual llvm::Value* block_id(IRBuilder& b, int axis) const = 0;
+
+  /// Also orders the block's accesses to shared and global memory.
+  virtual void barrier(IRBuilder& b) const = 0;
+
+  /// Says that an atomic is on the device's own memory, and need not be seen beyond the device.
+  virtual void scope_to_device(llvm::AtomicRMWInst& atomic) const = 0;
+
+  /// The i32 `word` of the lane whose number differs in the one bit of `mask`.
+  virtual llvm::Value* shuffle_xor(IRBuilder& b, llvm::Value* word, int mask) const = 0;
+
+  virtual llvm::Value* approximate(IRBuilder& b, Approximation function, llvm::Value* x) const = 0;
+
+  /// Four codes as an i32, from four f32 or from two pairs of f16.
+  virtual llvm::Value* to_fp8(IRBuilder& b, llvm::ArrayRef<llvm::Value*> values, DType format) const = 0;
+
+  /// The lower or upper two codes of an i32, as a pair of the type that the instruction gives.
+  virtual llvm::Value* from_fp8(IRBuilder& b, llvm::Value* word, bool upper, DType format) const = 0;
+
+  /// Called only with Feature::dependent_launch. The address and the size are multiples of 16.
+  virtual void await_grid(IRBuilder& /*b*/) const {}
+  virtual void release_grid(IRBuilder& /*b*/) const {}
+  virtual void prefetch(IRBuilder& /*b*/, llvm::Value* /*address*/, int64_t /*bytes*/) const {}
+
+protected:
+  Machine(llvm::StringRef triple, llvm::StringRef chip, llvm::StringRef features);
+  std::string generate(llvm::Module& module, bool object) const;
+
+private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+};
+
+std::unique_ptr<Machine> make_nvidia_machine(const Target& target);
+std::unique_ptr<Machine> make_amd_machine(const Target& target);
+
+} // namespace octile::codegen

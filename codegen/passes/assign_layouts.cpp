@@ -1,0 +1,230 @@
+// Writes the solver's layouts into the kernel. Each op is given its operands in the layouts that it needs: a free tile
+// is made again, and any other is converted.
+
+#include <bit>
+
+#include <mlir/Dialect/Utils/IndexingUtils.h>
+
+#include "codegen/passes/layout_solver.h"
+#include "codegen/passes/passes.h"
+
+namespace octile::codegen {
+namespace {
+
+using layout::Layout;
+using layout::Level;
+
+/// Beyond this a tile would live in local memory, and LLVM's compile time grows steeply.
+constexpr int64_t max_elements_per_thread = 512;
+constexpr int64_t default_elements_per_thread = 16;
+
+int64_t default_threads(oct::KernelOp kernel) {
+  int64_t largest = 1;
+  kernel.walk([&](mlir::Operation* op) {
+    for (const mlir::Value result : op->getResults())
+      if (oct::is_tile(result)) largest = std::max(largest, oct::element_count(oct::shape_of(result)));
+  });
+  // Up to four warps, one for each of a processor's schedulers, are worth having even with fewer elements a thread.
+  const int64_t wanted = std::max(ceil_div(largest, default_elements_per_thread), std::min<int64_t>(largest / 8, 128));
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(wanted)));
+}
+
+mlir::Type with_layout(mlir::Type type, const Layout& layout) {
+  return llvm::cast<mlir::RankedTensorType>(type).cloneWithEncoding(oct::LayoutAttr::get(type.getContext(), layout));
+}
+
+/// The contiguous bytes that a warp's lanes reach together.
+int64_t burst_bytes(const Access& access, const Layout& layout) {
+  int64_t span = layout.run_length(access.unit_axis);
+  for (const layout::Digit& digit : layout.digits())
+    if (digit.level == Level::lane && digit.axis == access.unit_axis && digit.stride == span) span *= digit.size;
+  return std::min(span, access.shape[access.unit_axis]) * access.element_bytes;
+}
+
+class Rewriter {
+public:
+  Rewriter(oct::KernelOp kernel, layout::Block block)
+      : solver_(kernel, block), block_(block), builder_(kernel.getContext()) {
+    kernel.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
+      const bool is_free = op->getNumResults() == 1 && solver_.is_free(op->getResult(0));
+      (is_free ? free_ops_ : ops_).push_back(op);
+    });
+  }
+
+  void run() {
+    for (mlir::Operation* op : ops_) {
+      for (const mlir::Value result : op->getResults()) annotate(result);
+      for (mlir::Region& region : op->getRegions())
+        for (const mlir::Value argument : region.getArguments()) annotate(argument);
+    }
+    for (mlir::Operation* op : ops_) rewrite(op);
+    for (mlir::Operation* op : llvm::reverse(free_ops_)) op->erase();
+  }
+
+private:
+  void annotate(mlir::Value value) {
+    if (oct::is_tile(value)) value.setType(with_layout(value.getType(), solver_.layout_of(value)));
+  }
+
+  Layout arriving(mlir::OpOperand& use) {
+    return solver_.is_free(use.get()) ? solver_.layout_of(use) : oct::layout_of(use.get());
+  }
+
+  Layout any_layout(oct::Extents shape) {
+    return layout::coalesced(shape, static_cast<int>(shape.size()) - 1, 1, block_);
+  }
+
+  mlir::Value convert(mlir::Value tile, mlir::Type to, mlir::Location location) {
+    mlir::emitRemark(location, "this tile changes layout, from ") << tile.getType() << " to " << to;
+    return oct::ConvertLayoutOp::create(builder_, location, to, tile, mlir::IntegerAttr());
+  }
+
+  /// `tile` in `layout`, for use by `user`.
+  mlir::Value provide(mlir::Value tile, const Layout& layout, mlir::Operation* user) {
+    const mlir::Type type = with_layout(tile.getType(), layout);
+    if (tile.getType() == type) return tile;
+    if (!solver_.is_free(tile)) {
+      builder_.setInsertionPoint(user);
+      return convert(tile, type, user->getLoc());
+    }
+    if (const mlir::Value known = remade_.lookup({tile, type})) return known;
+
+    mlir::Operation* original = tile.getDefiningOp();
+    builder_.setInsertionPoint(original);
+    mlir::Operation* copy = builder_.clone(*original);
+    copy->getResult(0).setType(type);
+    if (auto constant = llvm::dyn_cast<mlir::arith::ConstantOp>(copy))
+      if (auto dense = llvm::dyn_cast<mlir::DenseElementsAttr>(constant.getValue()))
+        constant.setValueAttr(dense.reshape(llvm::cast<mlir::ShapedType>(type)));
+    const mlir::Value result = fit_to_result(copy, std::nullopt);
+    return remade_[{tile, type}] = result;
+  }
+
+  void demand(mlir::OpOperand& use, const Layout& layout) { use.set(provide(use.get(), layout, use.getOwner())); }
+
+  /// The op gives its result in `layout`; its users keep the layout that they were promised.
+  void produce(mlir::Operation* op, const Layout& layout) {
+    mlir::Value result = op->getResult(0);
+    const mlir::Type promised = result.getType();
+    result.setType(with_layout(promised, layout));
+    if (result.getType() == promised) return;
+    builder_.setInsertionPointAfter(op);
+    const mlir::Value converted = convert(result, promised, op->getLoc());
+    result.replaceAllUsesExcept(converted, converted.getDefiningOp());
+  }
+
+  /// For an op whose result's layout says what its operands' must be. `source` is how a reshape's operand arrives.
+  /// Returns the result, which may be a new op's.
+  mlir::Value fit_to_result(mlir::Operation* op, const std::optional<Layout>& source) {
+    const mlir::Value result = op->getResult(0);
+    Layout wanted = oct::layout_of(result);
+    if (auto reshape = llvm::dyn_cast<oct::ReshapeOp>(op)) {
+      const oct::Extents from = oct::shape_of(reshape.getSource());
+      const std::optional<Layout> back = wanted.reshaped(oct::shape_of(result), from);
+      const bool fits = source && source->reshaped(from, oct::shape_of(result)) == wanted;
+      const Layout given = source ? *source : back.value_or(any_layout(from));
+      demand(op->getOpOperand(0), given);
+      if (fits || back == given) return result;
+      builder_.setInsertionPoint(op);
+      const mlir::Value moved = convert(reshape.getSource(), result.getType(), op->getLoc());
+      op->replaceAllUsesWith(mlir::ValueRange{moved});
+      op->erase();
+      return moved;
+    }
+
+    if (auto transpose = llvm::dyn_cast<oct::TransposeOp>(op))
+      wanted = wanted.transposed(mlir::invertPermutationVector(transpose.getOrder()));
+    for (mlir::OpOperand& use : op->getOpOperands())
+      if (oct::is_tile(use.get()))
+        demand(use, llvm::isa<oct::BroadcastOp>(op) ? wanted.collapsed_to(oct::shape_of(use.get())) : wanted);
+    return result;
+  }
+
+  /// A transposed tile arrives with its lanes across the rows. It is then quicker to go through shared memory.
+  void rewrite_access(const Access& access) {
+    mlir::Operation* op = access.op;
+    const auto operands = op->getOpOperands().drop_front(1 + access.indices.size());
+    const bool loads = llvm::isa<oct::LoadOp>(op);
+    Layout layout = loads ? oct::layout_of(access.data()) : arriving(operands[0]);
+    if (access.unit_axis >= 0 && !layout.has_digit(Level::lane, layout::replicated)) {
+      const Layout own = access.coalesced(block_);
+      const int64_t burst = burst_bytes(access, layout);
+      if (burst < 32 && burst_bytes(access, own) >= std::max<int64_t>(4 * burst, 32)) layout = own;
+    }
+
+    for (mlir::OpOperand& index : op->getOpOperands().slice(1, access.indices.size()))
+      if (oct::is_tile(index.get())) demand(index, layout.collapsed_to(oct::shape_of(index.get())));
+    if (loads)
+      produce(op, layout);
+    else
+      for (mlir::OpOperand& use : operands) demand(use, layout);
+  }
+
+  /// One layout serves both sides, so it must cover both shapes.
+  void rewrite_resize(oct::ResizeOp op) {
+    llvm::SmallVector<int64_t> both;
+    for (const auto [from, to] : llvm::zip(oct::shape_of(op.getSource()), oct::shape_of(op)))
+      both.push_back(std::max(from, to));
+    Layout layout = oct::layout_of(op);
+    if (!layout.covers(both)) layout = arriving(op.getSourceMutable());
+    if (!layout.covers(both)) layout = any_layout(both);
+    demand(op.getSourceMutable(), layout);
+    produce(op, layout);
+  }
+
+  void rewrite(mlir::Operation* op) {
+    if (const std::optional<Access> access = Access::of(op)) {
+      if (access->data() && !access->shape.empty()) rewrite_access(*access);
+    } else if (auto resize = llvm::dyn_cast<oct::ResizeOp>(op)) {
+      rewrite_resize(resize);
+    } else if (auto reduce = llvm::dyn_cast<oct::ReduceOp>(op)) {
+      const Layout source = arriving(reduce.getSourceMutable());
+      demand(reduce.getSourceMutable(), source);
+      produce(op, source.collapsed(static_cast<int>(reduce.getAxis())));
+    } else if (auto reshape = llvm::dyn_cast<oct::ReshapeOp>(op)) {
+      const Layout source = arriving(reshape.getSourceMutable());
+      if (oct::is_tile(reshape))
+        fit_to_result(op, source);
+      else
+        demand(reshape.getSourceMutable(), source.collapsed_to(oct::shape_of(reshape.getSource())));
+    } else if (llvm::isa<oct::BroadcastOp, oct::TransposeOp>(op)) {
+      fit_to_result(op, std::nullopt);
+    } else {
+      for (mlir::OpOperand& use : op->getOpOperands())
+        if (oct::is_tile(use.get())) demand(use, arriving(use));
+    }
+  }
+
+  LayoutSolver solver_;
+  layout::Block block_;
+  mlir::OpBuilder builder_;
+  std::vector<mlir::Operation*> ops_;
+  std::vector<mlir::Operation*> free_ops_;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Type>, mlir::Value> remade_;
+};
+
+} // namespace
+
+mlir::LogicalResult assign_layouts(oct::KernelOp kernel, const Target& target) {
+  const int64_t wanted = kernel.getThreads() ? *kernel.getThreads() : default_threads(kernel);
+  const layout::Block block{.lanes = target.wave_size,
+                            .warps = ceil_div(std::min<int64_t>(wanted, target.max_threads), target.wave_size)};
+  const int64_t threads = block.lanes * block.warps;
+  kernel.setThreads(threads);
+  Rewriter(kernel, block).run();
+
+  const auto check_size = [&](mlir::Operation* op) -> mlir::WalkResult {
+    for (const mlir::Value result : op->getResults()) {
+      const int64_t held = oct::is_tile(result) ? oct::layout_of(result).count(Level::reg) : 1;
+      if (held > max_elements_per_thread)
+        return op->emitError("a tile of shape ")
+               << oct::describe(oct::shape_of(result)) << " puts " << held << " elements on each of " << threads
+               << " threads, and the limit is " << max_elements_per_thread
+               << "; use more threads, or a smaller tile and a loop";
+    }
+    return mlir::WalkResult::advance();
+  };
+  return mlir::failure(kernel.walk(check_size).wasInterrupted());
+}
+
+} // namespace octile::codegen

@@ -1,0 +1,45 @@
+#pragma once
+
+// The passes, in the order in which they run. Each reports a mistake as a diagnostic and returns failure.
+
+#include "dialect/ir/dialect.h"
+#include "octile/target.h"
+#include "octile/tile.h"
+
+namespace octile::codegen {
+
+/// `expand-ops` rewrites the named ops into primitives.
+mlir::LogicalResult expand_ops(oct::KernelOp kernel, const Target& target);
+
+/// `legalize-casts` replaces each oct.cast with the target's recipe.
+mlir::LogicalResult legalize_casts(oct::KernelOp kernel, const Target& target);
+
+/// `assign-layouts` chooses the block's size and gives every tile a layout, with a remark for each conversion.
+mlir::LogicalResult assign_layouts(oct::KernelOp kernel, const Target& target);
+
+/// `plan-shared` places scratch space in shared memory, and inserts the barriers that it and global memory need.
+mlir::LogicalResult plan_shared(oct::KernelOp kernel, const Target& target);
+
+/// `await-grid` makes the kernel wait for the one ahead before it reads or writes, if the target has dependent launch,
+/// and drops prefetches if it has not.
+mlir::LogicalResult await_grid(oct::KernelOp kernel, const Target& target);
+
+struct KernelPass {
+  std::string_view name;
+  mlir::LogicalResult (*run)(oct::KernelOp, const Target&);
+};
+
+inline constexpr std::array<KernelPass, 5> kernel_passes{{{"expand-ops", expand_ops},
+                                                          {"legalize-casts", legalize_casts},
+                                                          {"assign-layouts", assign_layouts},
+                                                          {"plan-shared", plan_shared},
+                                                          {"await-grid", await_grid}}};
+
+/// All of them, with MLIR's own clean-ups between. The kernel is then ready for the emitter.
+mlir::LogicalResult lower(oct::KernelOp kernel, const Target& target);
+
+/// Replaces `op` with the values that `body` traces in the tile language.
+mlir::LogicalResult retrace(mlir::Operation* op, const Target& target,
+                            llvm::function_ref<std::vector<Tile>(trace::Tracer&)> body);
+
+} // namespace octile::codegen

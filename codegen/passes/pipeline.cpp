@@ -1,0 +1,62 @@
+#include <mlir/IR/Dominance.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Transforms/CSE.h>
+#include <mlir/Transforms/GreedyPatternRewriteDriver.h>
+#include <mlir/Transforms/LoopInvariantCodeMotionUtils.h>
+
+#include "codegen/passes/passes.h"
+#include "dialect/trace/tracer.h"
+
+namespace octile::codegen {
+namespace {
+
+/// Folds, and applies the patterns of the ops that the kernel has. Gathering those of every loaded op, as MLIR's own
+/// pass does, would cost more than running them.
+void canonicalise(oct::KernelOp kernel) {
+  mlir::RewritePatternSet patterns(kernel.getContext());
+  llvm::DenseSet<mlir::OperationName> seen;
+  kernel.walk([&](mlir::Operation* op) {
+    // The patterns of arith may bring in ops that the emitter does not know; LLVM does their work anyway.
+    if (llvm::isa<mlir::scf::SCFDialect>(op->getDialect()) && seen.insert(op->getName()).second)
+      op->getName().getCanonicalizationPatterns(patterns, kernel.getContext());
+  });
+  // Not converging leaves the kernel right, only less tidy.
+  (void)mlir::applyPatternsGreedily(kernel, std::move(patterns));
+}
+
+void share_and_hoist(oct::KernelOp kernel) {
+  kernel.walk([](mlir::scf::ForOp loop) { mlir::moveLoopInvariantCode(loop); });
+  mlir::IRRewriter rewriter(kernel.getContext());
+  mlir::DominanceInfo dominance(kernel);
+  mlir::eliminateCommonSubExpressions(rewriter, dominance, kernel);
+}
+
+} // namespace
+
+mlir::LogicalResult lower(oct::KernelOp kernel, const Target& target) {
+  if (mlir::failed(expand_ops(kernel, target))) return mlir::failure();
+  // Folding comes before the casts are legalised, so that it never sees a rounding that it might think idle.
+  canonicalise(kernel);
+  if (mlir::failed(legalize_casts(kernel, target))) return mlir::failure();
+  share_and_hoist(kernel);
+  for (const auto pass : {assign_layouts, plan_shared, await_grid})
+    if (mlir::failed(pass(kernel, target))) return mlir::failure();
+  return mlir::verify(kernel);
+}
+
+mlir::LogicalResult retrace(mlir::Operation* op, const Target& target,
+                            llvm::function_ref<std::vector<Tile>(trace::Tracer&)> body) {
+  trace::Tracer tracer(op->getContext(), target);
+  tracer.builder.setInsertionPoint(op);
+  tracer.fixed_location = op->getLoc();
+  try {
+    for (auto [result, tile] : llvm::zip_equal(op->getResults(), body(tracer)))
+      result.replaceAllUsesWith(tracer.unwrap(tile, Where::current()));
+  } catch (const Error& error) { // Nothing may be thrown through MLIR's frames.
+    return op->emitOpError("cannot be lowered: ") << error.what();
+  }
+  op->erase();
+  return mlir::success();
+}
+
+} // namespace octile::codegen

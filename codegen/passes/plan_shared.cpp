@@ -1,0 +1,182 @@
+// One walk over the kernel keeps the accesses that some thread may still be making: those since the last barrier. An
+// access that could race with one of them gets a barrier before it.
+//
+// An op with scratch space writes it, passes a barrier of its own, and reads it. So only the reads stay pending, and a
+// small scratch is placed beside them: two reductions in a row cost two barriers, not three.
+
+#include "codegen/analysis/access.h"
+#include "codegen/analysis/exchange.h"
+#include "codegen/passes/passes.h"
+
+namespace octile::codegen {
+namespace {
+
+namespace scf = mlir::scf;
+
+constexpr llvm::StringRef scratch_name = "scratch";
+
+/// Past this, one more barrier costs less than the blocks that no longer fit on a processor.
+constexpr int64_t side_by_side_bytes = 16 << 10;
+
+struct Pending {
+  mlir::Operation* op;
+  scf::ForOp earlier_iteration_of; ///< Null if it was made with the values that the current op sees.
+
+  bool operator==(const Pending& other) const {
+    return op == other.op && earlier_iteration_of == other.earlier_iteration_of;
+  }
+};
+
+using PendingList = llvm::SmallVector<Pending>;
+
+void merge(PendingList& into, const PendingList& from) {
+  for (const Pending& pending : from)
+    if (!llvm::is_contained(into, pending)) into.push_back(pending);
+}
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+Range scratch_range(mlir::Operation* op) {
+  const auto offset = op->getAttrOfType<mlir::IntegerAttr>(scratch_name);
+  return offset ? Range{offset.getInt(), offset.getInt() + scratch_bytes(op)} : Range{};
+}
+
+uint32_t memory_of(oct::TensorOp tensor) { return tensor.getSameAs().value_or(tensor.getPosition()); }
+
+bool same_view(mlir::Value a, mlir::Value b) {
+  auto slice_a = a.getDefiningOp<oct::SliceOp>();
+  auto slice_b = b.getDefiningOp<oct::SliceOp>();
+  if (!slice_a || !slice_b) return !slice_a && !slice_b;
+  return a.getType() == b.getType() && slice_a.getAxis() == slice_b.getAxis() &&
+         slice_a.getOffset() == slice_b.getOffset() && slice_a.getLength() == slice_b.getLength() &&
+         same_view(slice_a.getSource(), slice_b.getSource());
+}
+
+/// Whether two iterations' windows are the same or apart: a window is fixed, or moves by at least its own length.
+bool iterations_line_up(const Access& access, scf::ForOp loop) {
+  const auto fixed = [&](mlir::Value value) { return !value || loop.isDefinedOutsideOfLoop(value); };
+  int moving = 0;
+  for (auto slice = access.view.getDefiningOp<oct::SliceOp>(); slice;
+       slice = slice.getSource().getDefiningOp<oct::SliceOp>()) {
+    if (!fixed(slice.getLength())) return false;
+    if (fixed(slice.getOffset())) continue;
+    const std::optional<int64_t> step = mlir::getConstantIntValue(loop.getStep());
+    if (slice.getOffset() != loop.getInductionVar() || slice.getLength() || !step ||
+        *step < oct::shape_of(slice)[slice.getAxis()])
+      return false;
+    ++moving;
+  }
+  for (const mlir::Value index : access.indices) {
+    if (!fixed(index) && index != loop.getInductionVar()) return false;
+    moving += fixed(index) ? 0 : 1;
+  }
+  return moving <= 1;
+}
+
+/// Whether each element that both accesses reach is reached by one thread alone, which keeps its own order.
+bool same_owner(const Access& earlier, const Access& later, scf::ForOp across) {
+  if (earlier.gathers() || earlier.indices != later.indices || !same_view(earlier.view, later.view)) return false;
+  if (across && !iterations_line_up(earlier, across)) return false;
+
+  // Every copy of an element reads it, but only the first writes.
+  const bool reads = llvm::isa<oct::LoadOp>(earlier.op) || llvm::isa<oct::LoadOp>(later.op);
+  if (earlier.shape.empty()) return !reads;
+  const layout::Layout layout = oct::layout_of(earlier.data());
+  const bool copies = layout.has_digit(layout::Level::lane, layout::replicated) ||
+                      layout.has_digit(layout::Level::warp, layout::replicated);
+  return layout::same_threads(layout, oct::layout_of(later.data())) && !(reads && copies);
+}
+
+bool may_race(const Pending& pending, mlir::Operation* op) {
+  const Range mine = scratch_range(op);
+  const Range theirs = scratch_range(pending.op);
+  if (mine.begin < theirs.end && theirs.begin < mine.end) return true;
+
+  const std::optional<Access> earlier = Access::of(pending.op);
+  const std::optional<Access> later = Access::of(op);
+  if (!earlier || !later || memory_of(earlier->tensor) != memory_of(later->tensor)) return false;
+  if (llvm::isa<oct::LoadOp>(pending.op) && llvm::isa<oct::LoadOp>(op)) return false;
+  auto atomic_before = llvm::dyn_cast<oct::AtomicOp>(pending.op);
+  auto atomic = llvm::dyn_cast<oct::AtomicOp>(op);
+  if (atomic_before && atomic && atomic_before.getCombine() == atomic.getCombine()) return false;
+  return !same_owner(*earlier, *later, pending.earlier_iteration_of);
+}
+
+class Planner {
+public:
+  void visit(mlir::Block& block, PendingList& pending) {
+    for (mlir::Operation& op : block) {
+      if (auto loop = llvm::dyn_cast<scf::ForOp>(op)) {
+        visit(loop, pending);
+      } else if (auto branch = llvm::dyn_cast<scf::IfOp>(op)) {
+        PendingList otherwise = pending;
+        visit(*branch.thenBlock(), pending);
+        if (branch.elseBlock() != nullptr) visit(*branch.elseBlock(), otherwise);
+        merge(pending, otherwise);
+      } else if (llvm::isa<oct::BarrierOp>(op)) {
+        pending.clear();
+      } else if (llvm::isa<oct::LoadOp, oct::StoreOp, oct::AtomicOp>(op)) {
+        order(&op, pending);
+        merge(pending, {{&op, nullptr}});
+      } else if (const int64_t bytes = scratch_bytes(&op); bytes > 0) {
+        if (!op.hasAttr(scratch_name)) place(&op, bytes, pending);
+        order(&op, pending);
+        pending = {{&op, nullptr}};
+      }
+    }
+  }
+
+  int64_t shared_bytes = 0;
+  mlir::Operation* largest = nullptr;
+
+private:
+  /// The second visit stands for every later iteration.
+  void visit(scf::ForOp loop, PendingList& pending) {
+    PendingList inside = pending;
+    for (int iteration = 0; iteration < 2; ++iteration) {
+      visit(*loop.getBody(), inside);
+      for (Pending& access : inside)
+        if (loop->isAncestor(access.op)) access.earlier_iteration_of = loop;
+    }
+    merge(pending, inside);
+  }
+
+  static void order(mlir::Operation* op, PendingList& pending) {
+    if (llvm::none_of(pending, [&](const Pending& earlier) { return may_race(earlier, op); })) return;
+    mlir::OpBuilder builder(op);
+    oct::BarrierOp::create(builder, op->getLoc());
+    pending.clear();
+  }
+
+  void place(mlir::Operation* op, int64_t bytes, const PendingList& pending) {
+    Range busy{.begin = INT64_MAX};
+    for (const Pending& earlier : pending)
+      if (const Range range = scratch_range(earlier.op); range.end > 0)
+        busy = {std::min(busy.begin, range.begin), std::max(busy.end, range.end)};
+    int64_t offset = bytes <= busy.begin ? 0 : ceil_div(busy.end, 16) * 16;
+    if (offset + bytes > side_by_side_bytes) offset = 0;
+
+    op->setAttr(scratch_name, mlir::Builder(op->getContext()).getI64IntegerAttr(offset));
+    if (offset + bytes > shared_bytes) largest = op;
+    shared_bytes = std::max(shared_bytes, offset + bytes);
+  }
+};
+
+} // namespace
+
+mlir::LogicalResult plan_shared(oct::KernelOp kernel, const Target& target) {
+  Planner planner;
+  PendingList pending;
+  planner.visit(*kernel.getBody(), pending);
+  if (planner.shared_bytes > target.shared_bytes)
+    return planner.largest->emitError("moving this tile between threads takes ")
+           << planner.shared_bytes << " bytes of shared memory, but a block of " << target.name << " has "
+           << target.shared_bytes << "; use a smaller tile";
+  kernel.setSharedBytes(planner.shared_bytes);
+  return mlir::success();
+}
+
+} // namespace octile::codegen

@@ -1,0 +1,109 @@
+#include "codegen/plan.h"
+
+#include "octile/error.h"
+
+namespace octile::codegen {
+namespace {
+
+using Kind = Quantity::Kind;
+
+/// The axis whose stride of 1 the key vouches for, or -1.
+int unit_axis_of(oct::TensorOp tensor) {
+  const oct::Extents strides = tensor.getStrides();
+  return static_cast<int>(strides.rend() - std::find(strides.rbegin(), strides.rend(), 1)) - 1;
+}
+
+/// The verifier has made sure that there is one.
+Expression expression_of(mlir::Value value) { return oct::launch_expression(value).value_or(Expression()); }
+
+void guard_tensor(oct::TensorOp tensor, Artifact& plan) {
+  const auto position = static_cast<uint8_t>(tensor.getPosition());
+  auto dynamic_extent = tensor.getExtents().begin();
+  for (const auto [index, extent, stride] : llvm::enumerate(oct::shape_of(tensor), tensor.getStrides())) {
+    const auto axis = static_cast<uint8_t>(index);
+    if (stride != oct::dynamic && std::cmp_not_equal(axis, unit_axis_of(tensor)) && extent != 1)
+      plan.guards.push_back({.value = {Kind::stride, position, axis}, .min = stride, .max = stride});
+
+    const Quantity own{Kind::extent, position, axis};
+    if (extent != oct::dynamic) {
+      plan.guards.push_back({.value = own, .min = extent, .max = extent});
+      continue;
+    }
+    Expression expected = expression_of(*dynamic_extent++);
+    if (expected.size() != 1 || expected[0].op != Step::Op::quantity)
+      plan.equations.push_back({own, std::move(expected)});
+    else if (expected[0].quantity != own)
+      plan.guards.push_back({.value = own, .minus = expected[0].quantity});
+  }
+}
+
+void check_class(oct::TensorOp op, const Call& call, std::string_view kernel) {
+  const auto refuse = [&](const std::string& problem) {
+    throw UsageError(fmt::format("{}: {} {}", kernel, std::string_view(op.getName()), problem));
+  };
+  const auto position = static_cast<int>(op.getPosition());
+  if (position >= std::ssize(call.tensors) || !call.tensors[position])
+    refuse(fmt::format("is missing; pass a tensor at position {}", position));
+
+  const Tensor& tensor = call.tensors[position];
+  const TensorClass kind = classify(call.tensors, position);
+  const DType dtype = oct::dtype_of(op.getResult());
+  if (kind.dtype != dtype || kind.rank != oct::rank_of(op))
+    refuse(fmt::format("is {}; pass a tensor of {}{}", tensor.describe(), name_of(dtype),
+                       oct::describe(oct::shape_of(op))));
+  // An empty tensor is never accessed, but another of its class may be; so the class decides, here and below.
+  if (unit_axis_of(op) >= 0 && kind.unit_axis != unit_axis_of(op))
+    refuse(fmt::format("has the strides [{}]; pass a tensor with the strides {}",
+                       fmt::join(std::span(tensor.strides).first(tensor.rank), ", "), oct::describe(op.getStrides())));
+  const bool unit_is_dynamic = kind.unit_axis >= 0 && op.getStrides()[kind.unit_axis] == oct::dynamic;
+  const int alignment = unit_is_dynamic ? size_of(dtype) : kind.alignment;
+  if (std::cmp_less(alignment, op.getAlign()))
+    refuse(fmt::format("is aligned to {} bytes; pass a tensor whose address and ? strides are multiples of {} bytes",
+                       alignment, op.getAlign()));
+  if (kind.same_as != (op.getSameAs() ? op.getSameAsAttr().getInt() : -1))
+    refuse("does not share memory as the kernel declares with same_as; pass the same tensor there, and only there");
+}
+
+} // namespace
+
+Artifact plan_of(oct::KernelOp kernel) {
+  Artifact plan{.key = {.kernel = kernel.getSymName().str()}};
+  Launch& launch = plan.launches.emplace_back();
+  launch.grid = {{{.constant = 1}}};
+  for (mlir::Operation& op : *kernel.getBody()) {
+    if (auto tensor = llvm::dyn_cast<oct::TensorOp>(op)) {
+      plan.tensors.resize(std::max<size_t>(plan.tensors.size(), tensor.getPosition() + 1));
+      plan.tensors[tensor.getPosition()] = {tensor.getName().str(), tensor.getUse() != oct::Use::input};
+      guard_tensor(tensor, plan);
+    } else if (auto scalar = llvm::dyn_cast<oct::ScalarOp>(op)) {
+      plan.scalars.push_back({scalar.getName().str(), oct::dtype_of(scalar.getResult())});
+    } else if (auto dim = llvm::dyn_cast<oct::DimOp>(op); dim && (dim.getMin() || dim.getMax())) {
+      plan.guards.push_back({.value = oct::source_of(dim).value_or(Quantity()),
+                             .min = static_cast<int64_t>(dim.getMin().value_or(0)),
+                             .max = static_cast<int64_t>(dim.getMax().value_or(INT64_MAX))});
+    } else if (auto grid = llvm::dyn_cast<oct::GridOp>(op)) {
+      launch.grid.clear();
+      for (const mlir::Value extent : grid.getExtents()) launch.grid.push_back(expression_of(extent));
+    }
+  }
+  return plan;
+}
+
+void check_classes(oct::KernelOp kernel, const Call& call) {
+  const std::string_view name = kernel.getSymName();
+  for (const oct::TensorOp tensor : kernel.getOps<oct::TensorOp>()) check_class(tensor, call, name);
+
+  const size_t tensors = llvm::range_size(kernel.getOps<oct::TensorOp>());
+  const size_t scalars = llvm::range_size(kernel.getOps<oct::ScalarOp>());
+  const auto given = llvm::count_if(call.tensors, [](const Tensor& tensor) { return static_cast<bool>(tensor); });
+  if (std::cmp_not_equal(given, tensors) || call.scalars.size() != scalars || !call.constants.empty())
+    throw UsageError(
+        fmt::format("{}: the call has {} tensors, {} numbers and {} constants; pass {} tensors and {} numbers", name,
+                    given, call.scalars.size(), call.constants.size(), tensors, scalars));
+  for (auto [scalar, value] : llvm::zip(kernel.getOps<oct::ScalarOp>(), call.scalars))
+    if (!value.is_integer && !is_float(oct::dtype_of(scalar.getResult())))
+      throw UsageError(
+          fmt::format("{}: {} is {}; pass an integer", name, std::string_view(scalar.getName()), value.real));
+}
+
+} // namespace octile::codegen

@@ -1,0 +1,196 @@
+// The way of a kernel from the dialect to an artifact.
+
+#include "octile/program.h"
+
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/Support/BLAKE3.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Parser/Parser.h>
+
+#include "codegen/emit/emit.h"
+#include "codegen/passes/passes.h"
+#include "codegen/plan.h"
+#include "dialect/trace/tracer.h"
+
+namespace octile {
+namespace {
+
+/// Gathers MLIR's errors, to be thrown once its frames have returned. With OCTILE_REMARKS set, it prints remarks.
+class Diagnostics {
+public:
+  explicit Diagnostics(mlir::MLIRContext* context)
+      : handler_(context, [this](mlir::Diagnostic& diagnostic) { add(diagnostic); }) {}
+
+  void check(bool succeeded) const {
+    if (!succeeded) throw UsageError(errors_);
+  }
+
+private:
+  void add(const mlir::Diagnostic& diagnostic) {
+    std::string text = diagnostic.str();
+    if (const auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>())
+      text = fmt::format("{}:{}: {}", place.getFilename().str(), place.getLine(), text);
+    if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+      errors_ += (errors_.empty() ? "" : "\n") + text;
+    else if (std::getenv("OCTILE_REMARKS") != nullptr)
+      fmt::print(stderr, "octile: {}\n", text);
+  }
+
+  std::string errors_;
+  mlir::ScopedDiagnosticHandler handler_;
+};
+
+/// Refuses what a pass would not expect to find: other dialects' ops, and the marks of a kernel that is already
+/// lowered.
+mlir::WalkResult check_source_op(mlir::Operation* op) {
+  const auto has_layout = [](mlir::Type type) {
+    const auto tile = llvm::dyn_cast<mlir::RankedTensorType>(type);
+    return tile && tile.getEncoding();
+  };
+  if (llvm::isa<oct::NativeCastOp, oct::ConvertLayoutOp, oct::BarrierOp, oct::AwaitGridOp>(op) ||
+      op->hasAttr("scratch") || llvm::any_of(op->getResultTypes(), has_layout))
+    return op->emitOpError("is already lowered; pass the kernel as it was traced");
+  const bool known = llvm::isa<oct::OctDialect, mlir::arith::ArithDialect, mlir::math::MathDialect>(op->getDialect()) ||
+                     llvm::isa<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::YieldOp>(op);
+  if (!known || llvm::isa<oct::KernelOp>(op))
+    return op->emitOpError("cannot stand in a kernel; docs/dialect.md lists the ops that can");
+  return mlir::WalkResult::advance();
+}
+
+std::string text_of(mlir::ModuleOp module, bool with_locations) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, mlir::OpPrintingFlags().enableDebugInfo(with_locations).assumeVerified());
+  return text + "\n";
+}
+
+/// A kernel as optimised LLVM IR.
+class Lowered {
+public:
+  Lowered(oct::KernelOp source, const Target& target) : target_(target), machine_(codegen::Machine::create(target)) {
+    // Without a handler, LLVM would end the process on an error.
+    context_.setDiagnosticHandlerCallBack(
+        [](const llvm::DiagnosticInfo* info, void* errors) {
+          if (info->getSeverity() != llvm::DS_Error) return;
+          llvm::raw_string_ostream stream(*static_cast<std::string*>(errors));
+          llvm::DiagnosticPrinterRawOStream printer(stream);
+          info->print(printer);
+        },
+        &errors_);
+
+    const Diagnostics diagnostics(source.getContext());
+    const mlir::OwningOpRef<oct::KernelOp> kernel = source.clone();
+    diagnostics.check(mlir::succeeded(codegen::lower(*kernel, target)));
+    std::optional<codegen::EmittedKernel> emitted = codegen::emit_kernel(*kernel, target, *machine_, context_);
+    diagnostics.check(emitted.has_value());
+    if (emitted) kernel_ = std::move(*emitted);
+  }
+
+  const Launch& launch() const { return kernel_.launch; }
+  std::string assembly() { return checked(machine_->assembly(*kernel_.module)); }
+
+  std::string ir() const {
+    std::string text;
+    llvm::raw_string_ostream(text) << *kernel_.module;
+    return text;
+  }
+
+  std::pair<CodeFormat, std::string> code() {
+    if (!target_.simulated)
+      return {target_.vendor == Vendor::nvidia ? CodeFormat::ptx : CodeFormat::amd_code_object,
+              checked(machine_->code(*kernel_.module))};
+    std::string bitcode;
+    llvm::raw_string_ostream stream(bitcode);
+    llvm::WriteBitcodeToFile(*kernel_.module, stream);
+    return {CodeFormat::llvm_bitcode, bitcode};
+  }
+
+private:
+  std::string checked(std::string code) const {
+    if (!errors_.empty()) throw InternalError(fmt::format("LLVM could not compile {}: {}", launch().symbol, errors_));
+    return code;
+  }
+
+  const Target& target_;
+  std::unique_ptr<codegen::Machine> machine_;
+  std::string errors_;
+  llvm::LLVMContext context_;
+  codegen::EmittedKernel kernel_;
+};
+
+} // namespace
+
+struct Program::State {
+  std::unique_ptr<mlir::MLIRContext> context = oct::make_context();
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+
+  oct::KernelOp kernel() const { return llvm::cast<oct::KernelOp>(module.get().getBody()->front()); }
+};
+
+Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Program::Program(Program&&) noexcept = default;
+Program& Program::operator=(Program&&) noexcept = default;
+Program::~Program() = default;
+
+Program Program::trace(std::string_view name, const std::function<void(Builder&)>& body, const Target& target,
+                       const Call& call) {
+  auto state = std::make_unique<State>();
+  const Diagnostics diagnostics(state->context.get());
+  state->module = trace::trace_kernel(state->context.get(), name, body, target, call);
+  diagnostics.check(mlir::succeeded(mlir::verify(*state->module)));
+  return Program(std::move(state));
+}
+
+Program Program::parse(std::string_view text, std::string_view file) {
+  auto state = std::make_unique<State>();
+  const Diagnostics diagnostics(state->context.get());
+  // The parser wants a terminating zero.
+  state->module = mlir::parseSourceString<mlir::ModuleOp>(std::string(text), state->context.get(), file);
+  diagnostics.check(static_cast<bool>(state->module));
+
+  mlir::Block& top = *state->module->getBody();
+  if (!llvm::hasSingleElement(top) || !llvm::isa<oct::KernelOp>(top.front()))
+    throw UsageError(
+        fmt::format("{}: expected one oct.kernel and nothing beside it, but found {} ops; give each kernel a "
+                    "file of its own",
+                    file, top.getOperations().size()));
+  diagnostics.check(!state->kernel().getBody()->walk(check_source_op).wasInterrupted());
+  return Program(std::move(state));
+}
+
+std::string Program::name() const { return state_->kernel().getSymName().str(); }
+
+std::string Program::text() const { return text_of(*state_->module, true); }
+
+void Program::check(const Call& call) const { codegen::check_classes(state_->kernel(), call); }
+
+std::string Program::emit(Stage stage, const Target& target) const {
+  if (stage == Stage::mlir) return text_of(*state_->module, false);
+  if (stage == Stage::llvm) return Lowered(state_->kernel(), target).ir();
+  if ((stage == Stage::ptx) != (target.vendor == Vendor::nvidia))
+    throw UsageError(fmt::format("{} has no {}; ask for {}", target.name, stage == Stage::ptx ? "PTX" : "AMDGCN",
+                                 stage == Stage::ptx ? "amdgcn" : "ptx"));
+  Target real = target;
+  real.simulated = false;
+  return Lowered(state_->kernel(), real).assembly();
+}
+
+Artifact Program::compile(const Target& target) const {
+  Artifact artifact = codegen::plan_of(state_->kernel());
+  artifact.target = target.full_name();
+  Lowered lowered(state_->kernel(), target);
+  Launch launch = lowered.launch();
+  launch.grid = std::move(artifact.launches[0].grid);
+  artifact.launches = {std::move(launch)};
+  std::tie(artifact.format, artifact.code) = lowered.code();
+  return artifact;
+}
+
+std::string Program::fingerprint(const Target& target) const {
+  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text_of(*state_->module, target.simulated))),
+                     true);
+}
+
+} // namespace octile
