@@ -1,7 +1,3 @@
-if(NOT TARGET octile)
-  return()
-endif()
-
 # Each example checks its own result, and so is a test: on the default device, and on the other vendor's FP8.
 foreach(example demo 01_vector_add 02_softmax 03_fused_norm_fp8)
   add_executable(${example} ${example}.cpp)
