@@ -1,2 +1,6 @@
 add_executable(launch_time launch_time.cpp)
 target_link_libraries(launch_time PRIVATE Octile::octile ${CMAKE_DL_LIBS})
+
+# The library hides its kernels' bodies, so the sweep compiles its own copy of them.
+add_executable(sweep sweep.cpp)
+target_link_libraries(sweep PRIVATE Octile::octile octile_ops_kernels ${CMAKE_DL_LIBS})

@@ -228,7 +228,19 @@ Value* Emitter::base(const layout::Layout& layout, int axis) {
 Value* Emitter::within(const layout::Layout& layout, int axis, int64_t offset, int64_t extent) {
   if (offset >= extent) return b.getFalse();
   if (offset + layout.max_base(axis) < extent) return b.getTrue();
-  return b.CreateICmpULT(base(layout, axis), b.getInt32(extent - offset));
+
+  // Bases leave gaps where the register digits are. Raising the limit to the end of its gap changes no answer, and
+  // gives neighbouring registers one and the same test.
+  llvm::SmallVector<layout::Digit> digits(llvm::make_filter_range(
+      layout.digits(), [&](const layout::Digit& digit) { return digit.axis == axis && digit.level != Level::reg; }));
+  std::ranges::sort(digits, {}, &layout::Digit::stride);
+  int64_t limit = extent - offset;
+  int64_t reach = 0;
+  for (const layout::Digit& digit : digits) {
+    if (limit % digit.stride > reach) limit = ceil_div(limit, digit.stride) * digit.stride;
+    reach += (digit.size - 1) * digit.stride;
+  }
+  return b.CreateICmpULT(base(layout, axis), b.getInt32(limit));
 }
 
 Value* Emitter::is_first_copy(const layout::Layout& layout) {

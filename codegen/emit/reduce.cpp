@@ -52,6 +52,13 @@ private:
 
   Value* combine(Value* x, Value* y) {
     if (x == identity_ || y == identity_) return x == identity_ ? y : x;
+    // Two values under one mask are combined first, and masked once.
+    auto* first = llvm::dyn_cast<llvm::SelectInst>(x);
+    auto* second = llvm::dyn_cast<llvm::SelectInst>(y);
+    if (first != nullptr && second != nullptr && first->getCondition() == second->getCondition() &&
+        first->getFalseValue() == identity_ && second->getFalseValue() == identity_)
+      return b_.CreateSelect(first->getCondition(), combine(first->getTrueValue(), second->getTrueValue()), identity_);
+
     const bool adds = op_.getCombine() == oct::Combine::add;
     const bool raises = op_.getCombine() == oct::Combine::max;
     if (!is_float(dtype_))
@@ -80,10 +87,14 @@ private:
   std::vector<Registers> partials_by_output() {
     const std::vector<int64_t> outputs = layout::register_sources(result_layout_, layout_, rank_);
     std::vector<std::map<int64_t, Value*>> by_position(result_layout_.count(Level::reg));
+    const int64_t extent = oct::shape_of(op_.getSource())[axis_];
+    const int64_t run = std::gcd(layout_.run_length(axis_), extent); // These are inside or outside together.
+    std::map<int64_t, Value*> masks;
     for (const auto [reg, value] : llvm::enumerate(e_.get(op_.getSource()))) {
       const int64_t position = layout_.offset(Level::reg, static_cast<int64_t>(reg), rank_)[axis_];
-      by_position[outputs[reg]][position] =
-          e_.choose(e_.within(layout_, axis_, position, oct::shape_of(op_.getSource())[axis_]), value, identity_);
+      Value*& mask = masks[position / run];
+      if (mask == nullptr) mask = e_.within(layout_, axis_, position, extent);
+      by_position[outputs[reg]][position] = e_.choose(mask, value, identity_);
     }
     std::vector<Registers> lists;
     for (const auto& elements : by_position) lists.push_back(llvm::to_vector<8>(llvm::make_second_range(elements)));
