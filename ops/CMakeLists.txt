@@ -5,9 +5,7 @@ octile_add_room(octile_ops_host
   host/fused_rms_fp8_group_quant.cpp
   host/request.cpp
   host/rows.cpp
-  host/table.cpp)
+  host/table.cpp
+  host/trace.cpp)
 
-if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt")
-  target_sources(octile_ops_host PRIVATE host/trace.cpp)
-  add_subdirectory(kernels)
-endif()
+add_subdirectory(kernels)

@@ -1,7 +1,3 @@
-if(NOT TARGET octile)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 
 add_executable(octile_command arguments.cpp compile.cpp files.cpp list.cpp main.cpp run.cpp safetensors.cpp)

@@ -1,7 +1,3 @@
-if(NOT TARGET octile)
-  return()
-endif()
-
 # The f64 reference, and running a process; tests/tools uses them too.
 add_library(octile_op_test_support STATIC reference.cpp process.cpp)
 target_include_directories(octile_op_test_support PUBLIC "${PROJECT_SOURCE_DIR}")

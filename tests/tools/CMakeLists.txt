@@ -1,7 +1,3 @@
-if(NOT TARGET octile)
-  return()
-endif()
-
 octile_add_test(command_test SOURCES command_test.cpp LINK octile_op_test_support nlohmann_json::nlohmann_json)
 target_compile_definitions(command_test PRIVATE OCTILE_COMMAND="$<TARGET_FILE:octile_command>")
 add_dependencies(command_test octile_command)
