@@ -8,20 +8,17 @@
 namespace octile::test {
 namespace {
 
-/// With and without the residual and the second input, in f16 and bf16. Beyond the main devices, each type takes two of
-/// the four combinations.
+/// With and without the residual and the second input, in f16 and bf16.
 void run_combinations(Device device, int64_t rows, int64_t width, int64_t width2) {
   for (const DType type : {f16, bf16})
     for (const bool residual : {false, true})
-      for (const bool second : {false, true}) {
-        if (!is_main_device(device) && (residual == second) != (type == bf16)) continue;
+      for (const bool second : {false, true})
         FusedRun(device, {.shape = {rows, width},
                           .shape2 = second ? Shape{rows, width2} : Shape{},
                           .type = type,
                           .residual = residual,
                           .keep_unquantized = second})
             .run();
-      }
 }
 
 } // namespace
@@ -31,11 +28,7 @@ TEST_CASE("32 rows of 128, with a second input of 7168") {
 }
 
 TEST_CASE("128 rows of 7168, with a second input of 7168") {
-  for_each_main_device([](Device device) {
-    if (is_gpu(device)) return run_combinations(device, 128, 7168, 7168);
-    FusedRun(device, with_everything({128, 7168}, 7168)).run();
-    FusedRun(device, {.shape = {128, 7168}, .type = f16}).run();
-  });
+  for_each_main_device([](Device device) { run_combinations(device, 128, 7168, 7168); });
 }
 
 TEST_CASE("widths that are no power of two") {
@@ -53,6 +46,14 @@ TEST_CASE("many rows, of the widths of real models") {
     FusedRun(device, {.shape = {4097, 7168}, .weight_type = bf16, .residual = true}).run();
     FusedRun(device, {.shape = {4097, 5120}}).run();
     FusedRun(device, with_everything({16384, 1536}, 512)).run();
+  });
+}
+
+TEST_CASE("enough rows for the schedules of large batches") {
+  for_each_device([](Device device) {
+    for (const int64_t width : {1, 127, 769}) FusedRun(device, with_everything({301, width}, 40)).run();
+    FusedRun(device, {.shape = {301, 1536}, .shape2 = {301, 512}, .type = f16, .group_size = 32}).run();
+    if (is_main_device(device)) FusedRun(device, {.shape = {301, 7168}, .residual = true}).run();
   });
 }
 
@@ -74,8 +75,7 @@ TEST_CASE("every group size") {
   for_each_device([](Device device) {
     for (const int64_t group_size : {16, 32, 64, 128, 256})
       for (const int64_t width : {9, 1000, 2048})
-        if (width == 1000 || is_main_device(device))
-          FusedRun(device, {.shape = {3, width}, .group_size = group_size}).run();
+        FusedRun(device, {.shape = {3, width}, .group_size = group_size}).run();
   });
 }
 

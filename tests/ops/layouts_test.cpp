@@ -1,6 +1,7 @@
 // fused_rms_fp8_group_quant gives the same bits wherever its tensors lie, and whatever rows lie beside a row.
 
 #include <algorithm>
+#include <memory>
 
 #include "octile/error.h"
 #include "runtime/backend.h"
@@ -221,9 +222,12 @@ TEST_CASE("rows 2^30 elements apart") {
     const FusedRun run(device, {.shape = {3, width}, .keep_unquantized = true});
     const Outputs dense = run.run();
 
-    // x and y share 4 GiB, of which only their rows are touched. An Array copies nothing but the whole.
-    const Array memory(device, bf16, {(2 * stride) + (2 * width)});
-    auto* base = static_cast<uint16_t*>(memory.tensor().data);
+    // x and y share 4 GiB, of which only their rows are touched. The simulator fills an Array, but also takes host
+    // memory, whose pages cost nothing until they are used.
+    constexpr int64_t count = (2 * stride) + (2 * width);
+    const Array on_gpu(device, bf16, {is_gpu(device) ? count : 0});
+    const auto on_host = std::make_unique_for_overwrite<uint16_t[]>(is_gpu(device) ? 0 : count);
+    uint16_t* base = is_gpu(device) ? static_cast<uint16_t*>(on_gpu.tensor().data) : on_host.get();
     const std::vector<uint16_t> x(run.x->initial().bits.begin(), run.x->initial().bits.end());
     for (int64_t row = 0; row < 3; ++row)
       device.backend().copy_to_device(base + (row * stride), &x[row * width], width * sizeof(uint16_t));
