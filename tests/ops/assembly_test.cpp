@@ -155,6 +155,17 @@ TEST_CASE("AMD code objects have the native convert and 16-byte accesses, and no
   });
 }
 
+TEST_CASE("no AMD kernel fuses a product with its rounding to f16, even one element at a time") {
+  for (const Target& target : Target::all())
+    for (const int64_t width2 : {1, 769}) {
+      if (target.vendor != Vendor::amd) continue;
+      INFO(target.name, " ", width2);
+      const std::string code = trace_job({3, 127, width2, f16, "fp8"}, target).emit(Stage::amdgcn, target);
+      CHECK(contains(code, "s_endpgm"));
+      CHECK_FALSE(contains(code, "v_fma_mix"));
+    }
+}
+
 TEST_CASE("a convert instruction serves exactly the formats that the chip has") {
   for (const Target& target : Target::all())
     for (const std::string format : {"e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"}) {
