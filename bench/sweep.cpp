@@ -199,7 +199,8 @@ void sweep(const octile::Stream& stream, Timer& timer, const char* shape) {
   for (Trial& trial : trials) {
     for (const bool dependent : {false, true})
       if (trial.kernel)
-        trial.microseconds[dependent] = timer.microseconds(stream.with_dependent_launch(dependent), *trial.kernel, work);
+        trial.microseconds[dependent] =
+            timer.microseconds(stream.with_dependent_launch(dependent), *trial.kernel, work);
     const std::vector<std::byte> outputs = work.take_outputs();
     if (expected.empty()) expected = outputs;
     if (outputs != expected) throw std::runtime_error(fmt::format("{}: two schedules gave different bits", shape));

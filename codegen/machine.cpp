@@ -59,6 +59,7 @@ void Machine::optimise(llvm::Module& module) const {
 }
 
 std::string Machine::generate(llvm::Module& module, bool object) const {
+  before_selection(module);
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
   {

@@ -72,6 +72,9 @@ protected:
   std::string generate(llvm::Module& module, bool object) const;
 
 private:
+  /// Guards against what the code generator would do to IR that is right as it stands.
+  virtual void before_selection(llvm::Module& /*module*/) const {}
+
   std::unique_ptr<llvm::TargetMachine> machine_;
 };
 

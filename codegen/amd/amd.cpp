@@ -1,3 +1,4 @@
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/Support/TargetSelect.h>
 
@@ -10,15 +11,10 @@ namespace {
 using namespace llvm::Intrinsic;
 using llvm::Value;
 
-/// The mixed-precision FMA would fuse a product with its rounding to f16, and so round once where the kernel rounds
-/// twice.
-std::string features_of(const Target& target) {
-  return fmt::format("+wavefrontsize{},-fma-mix-insts", target.wave_size);
-}
-
 class Amd final : public Machine {
 public:
-  explicit Amd(const Target& target) : Machine("amdgcn-amd-amdhsa", target.isa, features_of(target)) {}
+  explicit Amd(const Target& target)
+      : Machine("amdgcn-amd-amdhsa", target.isa, fmt::format("+wavefrontsize{}", target.wave_size)) {}
 
   std::string code(llvm::Module& module) const override { return link_code_object(generate(module, true)); }
 
@@ -95,6 +91,18 @@ public:
   }
 
 private:
+  /// Instruction selection would fuse a product with its rounding to f16 (v_fma_mixlo_f16), and so round once where
+  /// the kernel rounds twice. Turning that feature off is no remedy: on RDNA, LLVM then drops all that implies it.
+  void before_selection(llvm::Module& module) const override {
+    for (llvm::Function& function : module) {
+      for (llvm::Instruction& rounding : llvm::instructions(function)) {
+        if (!llvm::isa<llvm::FPTruncInst>(rounding) || !rounding.getType()->getScalarType()->isHalfTy()) continue;
+        Value* wide = rounding.getOperand(0);
+        rounding.setOperand(0, IRBuilder(&rounding).CreateArithmeticFence(wide, wide->getType()));
+      }
+    }
+  }
+
   /// The instructions' "fp8" and "bf8" are whichever e4m3 and e5m2 the chip has.
   static bool is_e4m3(DType format) { return format == e4m3fn || format == e4m3fnuz; }
 };

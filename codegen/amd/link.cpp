@@ -1,12 +1,18 @@
+// lld takes only paths, so its input and output are descriptors that it reaches through /proc. No folder need be
+// writable, and a process that is killed leaves nothing behind.
+
 #include "codegen/amd/link.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <mutex>
 #include <system_error>
+#include <thread>
 
 #include <fmt/format.h>
 #include <lld/Common/CommonLinkerContext.h>
@@ -19,33 +25,42 @@ LLD_HAS_DRIVER(elf)
 namespace octile::codegen {
 namespace {
 
-/// A file that lives in memory. lld takes only paths, so it is reached through /proc.
-class MemoryFile {
-public:
-  MemoryFile() : descriptor_(memfd_create("octile", MFD_CLOEXEC)) {
-    if (descriptor_ < 0) fail("create");
-  }
-  ~MemoryFile() { close(descriptor_); }
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
+[[noreturn]] void fail() {
+  throw Error(fmt::format("cannot pass the kernel to the linker: {}; raise the limits on memory and open files",
+                          std::generic_category().message(errno)));
+}
 
-  std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
+class Descriptor {
+public:
+  explicit Descriptor(int number) : number_(number) {
+    if (number < 0) fail();
+  }
+  ~Descriptor() { close(number_); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  std::string path() const { return fmt::format("/proc/self/fd/{}", number_); }
 
   void write(std::string_view bytes) const {
     while (!bytes.empty()) {
-      const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) fail("write");
+      const ssize_t written = ::write(number_, bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) fail();
       bytes.remove_prefix(std::max<ssize_t>(written, 0));
     }
   }
 
-private:
-  [[noreturn]] static void fail(std::string_view action) {
-    throw Error(fmt::format("cannot {} the linker's input in memory: {}; raise the limits on memory and open files",
-                            action, std::generic_category().message(errno)));
+  std::string read_to_end() const {
+    std::string bytes;
+    std::array<char, 16384> piece{};
+    while (true) {
+      const ssize_t count = read(number_, piece.data(), piece.size());
+      if (count == 0 || (count < 0 && errno != EINTR)) return bytes;
+      bytes.append(piece.data(), std::max<ssize_t>(count, 0));
+    }
   }
 
-  int descriptor_;
+private:
+  int number_;
 };
 
 /// lld keeps its state in globals. A fork waits for the lock, so that the child never inherits half a link.
@@ -59,19 +74,27 @@ std::mutex& linker_lock() {
 } // namespace
 
 std::string link_code_object(std::string_view object) {
-  const MemoryFile input;
+  const Descriptor input(memfd_create("octile", MFD_CLOEXEC));
   input.write(object);
-  const std::string path = input.path();
 
-  // With "-o -" lld writes the result to the stream that it is given.
+  // The output is a pipe, since lld would replace a regular file by renaming another over it.
+  const std::scoped_lock lock(linker_lock());
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail();
+  const Descriptor source(ends[0]);
   std::string linked;
   std::string messages;
-  llvm::raw_string_ostream output(linked);
-  llvm::raw_string_ostream errors(messages);
-  const std::scoped_lock lock(linker_lock());
-  const bool done = lld::elf::link({"ld.lld", "-shared", "--threads=1", "--no-undefined", path.c_str(), "-o", "-"},
-                                   output, errors, /*exitEarly=*/false, /*disableOutput=*/false);
-  lld::CommonLinkerContext::destroy();
+  bool done = false;
+  {
+    std::jthread reader; // Joined after the sink has closed, which is what ends it.
+    const Descriptor sink(ends[1]);
+    reader = std::jthread([&] { linked = source.read_to_end(); });
+    llvm::raw_string_ostream log(messages);
+    done = lld::elf::link(
+        {"ld.lld", "-shared", "--threads=1", "--no-undefined", input.path().c_str(), "-o", sink.path().c_str()}, log,
+        log, /*exitEarly=*/false, /*disableOutput=*/false);
+    lld::CommonLinkerContext::destroy();
+  }
   if (!done || linked.empty()) throw InternalError("lld could not link the kernel: " + messages);
   return linked;
 }
