@@ -10,25 +10,23 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
 # Each folder is an object library that links only what it may use.
-foreach(room runtime simulator dialect codegen ops)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${room}/CMakeLists.txt")
-    add_subdirectory(${room})
-  endif()
-endforeach()
+add_subdirectory(runtime)
+add_subdirectory(simulator)
+add_subdirectory(dialect)
+add_subdirectory(codegen)
+add_subdirectory(ops)
 
-if(TARGET octile_codegen AND TARGET octile_simulator AND TARGET octile_ops_kernels)
-  add_library(octile SHARED)
-  add_library(Octile::octile ALIAS octile)
-  target_link_libraries(octile
-    PUBLIC octile_headers
-    PRIVATE octile_runtime octile_simulator octile_layout octile_dialect octile_codegen octile_ops_host octile_ops_kernels)
-  target_link_options(octile PRIVATE
-    LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--build-id LINKER:-z,defs LINKER:-z,nodelete)
-endif()
+add_library(octile SHARED)
+add_library(Octile::octile ALIAS octile)
+target_link_libraries(octile
+  PUBLIC octile_headers
+  PRIVATE octile_runtime octile_simulator octile_layout octile_dialect octile_codegen octile_ops_host octile_ops_kernels)
+# The build ID is part of the disk cache's key. LLVM's globals do not survive being unloaded, hence nodelete.
+target_link_options(octile PRIVATE
+  LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--build-id LINKER:-z,defs LINKER:-z,nodelete)
 
 enable_testing()
-foreach(room tools examples bench tests)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${room}/CMakeLists.txt")
-    add_subdirectory(${room})
-  endif()
-endforeach()
+add_subdirectory(tools)
+add_subdirectory(examples)
+add_subdirectory(bench)
+add_subdirectory(tests)
