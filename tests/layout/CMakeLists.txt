@@ -1,0 +1,1 @@
+octile_add_test(layout_test SOURCES algebra_test.cpp coalesce_test.cpp placement.cpp LINK octile_layout)
