@@ -7,11 +7,11 @@
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/Support/BLAKE3.h>
 #include <mlir/IR/Verifier.h>
-#include <mlir/Parser/Parser.h>
 
 #include "codegen/emit/emit.h"
 #include "codegen/passes/passes.h"
 #include "codegen/plan.h"
+#include "codegen/source.h"
 #include "dialect/trace/tracer.h"
 
 namespace octile {
@@ -20,8 +20,9 @@ namespace {
 /// Gathers MLIR's errors, to be thrown once its frames have returned. With OCTILE_REMARKS set, it prints remarks.
 class Diagnostics {
 public:
-  explicit Diagnostics(mlir::MLIRContext* context)
-      : handler_(context, [this](mlir::Diagnostic& diagnostic) { add(diagnostic); }) {}
+  /// `origin` stands before a message whose op has no file and line.
+  Diagnostics(mlir::MLIRContext* context, std::string_view origin)
+      : origin_(origin), handler_(context, [this](mlir::Diagnostic& diagnostic) { add(diagnostic); }) {}
 
   void check(bool succeeded) const {
     if (!succeeded) throw UsageError(errors_);
@@ -29,35 +30,20 @@ public:
 
 private:
   void add(const mlir::Diagnostic& diagnostic) {
-    std::string text = diagnostic.str();
-    if (const auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>())
-      text = fmt::format("{}:{}: {}", place.getFilename().str(), place.getLine(), text);
+    const auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>();
+    const std::string text =
+        place ? fmt::format("{}:{}: {}", place.getFilename().str(), place.getLine(), diagnostic.str())
+              : fmt::format("{}: {}", origin_, diagnostic.str());
     if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
       errors_ += (errors_.empty() ? "" : "\n") + text;
     else if (std::getenv("OCTILE_REMARKS") != nullptr)
       fmt::print(stderr, "octile: {}\n", text);
   }
 
+  std::string origin_;
   std::string errors_;
   mlir::ScopedDiagnosticHandler handler_;
 };
-
-/// Refuses what a pass would not expect to find: other dialects' ops, and the marks of a kernel that is already
-/// lowered.
-mlir::WalkResult check_source_op(mlir::Operation* op) {
-  const auto has_layout = [](mlir::Type type) {
-    const auto tile = llvm::dyn_cast<mlir::RankedTensorType>(type);
-    return tile && tile.getEncoding();
-  };
-  if (llvm::isa<oct::NativeCastOp, oct::ConvertLayoutOp, oct::BarrierOp, oct::AwaitGridOp>(op) ||
-      op->hasAttr("scratch") || llvm::any_of(op->getResultTypes(), has_layout))
-    return op->emitOpError("is already lowered; pass the kernel as it was traced");
-  const bool known = llvm::isa<oct::OctDialect, mlir::arith::ArithDialect, mlir::math::MathDialect>(op->getDialect()) ||
-                     llvm::isa<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::YieldOp>(op);
-  if (!known || llvm::isa<oct::KernelOp>(op))
-    return op->emitOpError("cannot stand in a kernel; docs/dialect.md lists the ops that can");
-  return mlir::WalkResult::advance();
-}
 
 std::string text_of(mlir::ModuleOp module, bool with_locations) {
   std::string text;
@@ -80,7 +66,7 @@ public:
         },
         &errors_);
 
-    const Diagnostics diagnostics(source.getContext());
+    const Diagnostics diagnostics(source.getContext(), source.getSymName());
     const mlir::OwningOpRef<oct::KernelOp> kernel = source.clone();
     diagnostics.check(mlir::succeeded(codegen::lower(*kernel, target)));
     std::optional<codegen::EmittedKernel> emitted = codegen::emit_kernel(*kernel, target, *machine_, context_);
@@ -137,7 +123,7 @@ Program::~Program() = default;
 Program Program::trace(std::string_view name, const std::function<void(Builder&)>& body, const Target& target,
                        const Call& call) {
   auto state = std::make_unique<State>();
-  const Diagnostics diagnostics(state->context.get());
+  const Diagnostics diagnostics(state->context.get(), name);
   state->module = trace::trace_kernel(state->context.get(), name, body, target, call);
   diagnostics.check(mlir::succeeded(mlir::verify(*state->module)));
   return Program(std::move(state));
@@ -145,18 +131,9 @@ Program Program::trace(std::string_view name, const std::function<void(Builder&)
 
 Program Program::parse(std::string_view text, std::string_view file) {
   auto state = std::make_unique<State>();
-  const Diagnostics diagnostics(state->context.get());
-  // The parser wants a terminating zero.
-  state->module = mlir::parseSourceString<mlir::ModuleOp>(std::string(text), state->context.get(), file);
+  const Diagnostics diagnostics(state->context.get(), file);
+  state->module = codegen::read_source(text, file, state->context.get());
   diagnostics.check(static_cast<bool>(state->module));
-
-  mlir::Block& top = *state->module->getBody();
-  if (!llvm::hasSingleElement(top) || !llvm::isa<oct::KernelOp>(top.front()))
-    throw UsageError(
-        fmt::format("{}: expected one oct.kernel and nothing beside it, but found {} ops; give each kernel a "
-                    "file of its own",
-                    file, top.getOperations().size()));
-  diagnostics.check(!state->kernel().getBody()->walk(check_source_op).wasInterrupted());
   return Program(std::move(state));
 }
 

@@ -6,11 +6,25 @@ using namespace mlir;
 
 namespace {
 
+constexpr int64_t max_stride = int64_t{1} << 56;
+
+/// MLIR's own parser would take 2^64 - 1 for -1.
+ParseResult parse_bounded(AsmParser& parser, StringRef what, int64_t& value, int64_t min, int64_t max) {
+  const SMLoc start = parser.getCurrentLocation();
+  APInt number;
+  if (parser.parseInteger(number)) return failure();
+  if (number.getSignificantBits() > 64 || number.slt(min) || number.sgt(max))
+    return parser.emitError(start, "expected ") << what << " from " << min << " to " << max;
+  value = number.getSExtValue();
+  return success();
+}
+
 ParseResult parseStrides(OpAsmParser& parser, DenseI64ArrayAttr& strides) { // NOLINT: TableGen chooses the name.
   SmallVector<int64_t> values;
   const auto parse_one = [&]() -> ParseResult {
     values.push_back(octile::oct::dynamic);
-    return succeeded(parser.parseOptionalQuestion()) ? ParseResult::success() : parser.parseInteger(values.back());
+    if (succeeded(parser.parseOptionalQuestion())) return success();
+    return parse_bounded(parser, "a stride", values.back(), -max_stride, max_stride);
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parse_one)) return failure();
   strides = DenseI64ArrayAttr::get(parser.getContext(), values);
@@ -96,15 +110,20 @@ LogicalResult ViewType::verify(function_ref<InFlightDiagnostic()> error, ArrayRe
 
 Attribute LayoutAttr::parse(AsmParser& parser, Type /*type*/) {
   std::vector<layout::Digit> digits;
+  int64_t room = INT32_MAX; // For the product of the sizes, so that no arithmetic on digits overflows.
   const auto parse_digit = [&]() -> ParseResult {
     layout::Digit& digit = digits.emplace_back();
     StringRef level;
     if (failed(parser.parseOptionalKeyword(&level, level_names)))
       return parser.emitError(parser.getCurrentLocation(), "expected reg, lane or warp");
     digit.level = static_cast<layout::Level>(llvm::find(level_names, level) - level_names.begin());
-    if (parser.parseInteger(digit.size)) return failure();
+    if (parse_bounded(parser, "a size", digit.size, 1, room)) return failure();
+    room /= digit.size;
     if (failed(parser.parseOptionalKeyword("axis"))) return success();
-    return failure(parser.parseInteger(digit.axis) || parser.parseKeyword("by") || parser.parseInteger(digit.stride));
+    int64_t axis = 0;
+    if (parse_bounded(parser, "an axis", axis, 0, max_rank - 1) || parser.parseKeyword("by")) return failure();
+    digit.axis = static_cast<int>(axis);
+    return parse_bounded(parser, "a stride", digit.stride, 1, INT32_MAX);
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parse_digit)) return {};
   return get(parser.getContext(), layout::Layout(digits));

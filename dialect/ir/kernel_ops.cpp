@@ -11,6 +11,9 @@ namespace {
 
 constexpr size_t max_expression_steps = 256;
 
+/// `plan-shared` visits a loop's body twice, so its time doubles with each level.
+constexpr int max_loop_depth = 12;
+
 std::optional<Step::Op> step_of(Operation* op) {
   return llvm::TypeSwitch<Operation*, std::optional<Step::Op>>(op)
       .Case([](arith::AddIOp) { return Step::Op::add; })
@@ -83,6 +86,40 @@ LogicalResult verify_values(Operation* op) {
   return success();
 }
 
+/// MLIR checks dominance only later, and a slice of itself would send tensor_of round for ever.
+LogicalResult verify_views(KernelOp kernel) {
+  llvm::DenseSet<Value> defined;
+  const auto check = [&](Operation* op) -> WalkResult {
+    for (const Value operand : op->getOperands())
+      if (isa<ViewType>(operand.getType()) && !defined.contains(operand))
+        return op->emitOpError("uses a view before it is defined");
+    if (isa<TensorOp, SliceOp>(op)) defined.insert(op->getResult(0));
+    if (isa<StoreOp, AtomicOp>(op))
+      if (TensorOp tensor = tensor_of(op->getOperand(0)); tensor.getUse() == Use::input)
+        return op->emitOpError("writes the input ") << tensor.getNameAttr() << "; declare it as output or inout";
+    return WalkResult::advance();
+  };
+  return failure(kernel.walk(check).wasInterrupted());
+}
+
+WalkResult verify_loop(scf::ForOp loop) {
+  // MLIR's patterns take such a loop for an empty one.
+  APInt begin;
+  APInt end;
+  bool overflows = false;
+  if (matchPattern(loop.getLowerBound(), m_ConstantInt(&begin)) &&
+      matchPattern(loop.getUpperBound(), m_ConstantInt(&end)) && begin.slt(end))
+    (void)end.ssub_ov(begin, overflows);
+  if (overflows)
+    return loop.emitOpError("has bounds whose distance does not fit in ")
+           << loop.getStep().getType() << "; count from 0";
+
+  int depth = 0;
+  for (scf::ForOp outer = loop; outer; outer = outer->getParentOfType<scf::ForOp>()) ++depth;
+  if (depth <= max_loop_depth) return WalkResult::advance();
+  return loop.emitOpError("is nested more than ") << max_loop_depth << " loops deep; merge some of them";
+}
+
 LogicalResult verify_tensors(KernelOp kernel) {
   std::array<TensorOp, max_tensors> at{};
   for (TensorOp tensor : kernel.getOps<TensorOp>()) {
@@ -144,7 +181,8 @@ LogicalResult KernelOp::verifyRegions() {
       if (!launch_expression(extent))
         return grid.emitOpError("has an extent that the host cannot compute from dims and scalars");
   if (failed(verify_tensors(*this))) return failure();
-  return failure(getBody()->walk([](Operation* op) { return WalkResult(verify_values(op)); }).wasInterrupted());
+  if (getBody()->walk([](Operation* op) { return WalkResult(verify_values(op)); }).wasInterrupted()) return failure();
+  return failure(failed(verify_views(*this)) || getBody()->walk<WalkOrder::PreOrder>(verify_loop).wasInterrupted());
 }
 
 LogicalResult DimOp::verify() {

@@ -7,6 +7,9 @@ using namespace mlir;
 namespace octile::oct {
 namespace {
 
+/// A prefetch has no tile, whose limits would bound the code that it becomes.
+constexpr int64_t max_prefetch_elements = int64_t{1} << 18;
+
 /// `data` is what is read or written, or null.
 LogicalResult verify_access(Operation* op, Value view, ValueRange indices, Value data) {
   if (std::ssize(indices) > rank_of(view))
@@ -16,7 +19,7 @@ LogicalResult verify_access(Operation* op, Value view, ValueRange indices, Value
     return op->emitOpError("reaches the shape ") << describe(shape) << "; slice each ? axis to a static length";
 
   for (const Value index : indices) {
-    if (!is_tile(index)) continue;
+    if (rank_of(index) == 0) continue;
     SmallVector<int64_t> column(shape.size(), 1);
     column[0] = shape[0];
     if (shape_of(index) != Extents(column))
@@ -25,12 +28,6 @@ LogicalResult verify_access(Operation* op, Value view, ValueRange indices, Value
   }
   if (data && (shape_of(data) != Extents(shape) || dtype_of(data) != dtype_of(view)))
     return op->emitOpError("reaches ") << name_of(dtype_of(view)) << describe(shape) << ", not " << data.getType();
-  return success();
-}
-
-LogicalResult verify_writable(Operation* op, Value view) {
-  TensorOp tensor = tensor_of(view);
-  if (tensor && tensor.getUse() == Use::input) return op->emitOpError("writes the input ") << tensor.getNameAttr();
   return success();
 }
 
@@ -68,17 +65,22 @@ LogicalResult LoadOp::verify() {
 
 LogicalResult StoreOp::verify() {
   if (getMask() && shape_of(getMask()) != shape_of(getValue())) return emitOpError("needs a mask of the value's shape");
-  return failure(failed(verify_writable(*this, getView())) ||
-                 failed(verify_access(*this, getView(), getIndices(), getValue())));
+  return verify_access(*this, getView(), getIndices(), getValue());
 }
 
 LogicalResult AtomicOp::verify() {
   if (getCombine() == Combine::min || !llvm::is_contained({f32, i32, i64}, dtype_of(getView())))
     return emitOpError("is add or max, on f32, i32 or i64");
-  return failure(failed(verify_writable(*this, getView())) ||
-                 failed(verify_access(*this, getView(), getIndices(), getValue())));
+  return verify_access(*this, getView(), getIndices(), getValue());
 }
 
-LogicalResult PrefetchOp::verify() { return verify_access(*this, getView(), getIndices(), {}); }
+LogicalResult PrefetchOp::verify() {
+  if (failed(verify_access(*this, getView(), getIndices(), {}))) return failure();
+  const SmallVector<int64_t> shape = accessed_shape(getView(), getIndices());
+  if (const int64_t count = element_count(shape); count < 1 || count > max_prefetch_elements)
+    return emitOpError("reaches the shape ")
+           << describe(shape) << "; prefetch 1 to " << max_prefetch_elements << " elements";
+  return success();
+}
 
 } // namespace octile::oct
