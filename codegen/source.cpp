@@ -8,11 +8,22 @@ namespace {
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 
-/// MLIR's parser recurses once for each open bracket, and has no limit of its own.
 constexpr int max_open_brackets = 100;
+constexpr size_t max_digits = 400;
 
-/// The offset of the first bracket that passes the limit.
-std::optional<size_t> find_deep_bracket(llvm::StringRef text) {
+/// `assign-layouts` recurses along a chain of ops, and LLVM's time grows with the square of its length.
+constexpr int max_chain = 4096;
+
+struct Fault {
+  size_t offset;
+  std::string problem;
+};
+
+/// Finds what MLIR's parser must not be given. It recurses without limit on brackets and on affine expressions, and
+/// takes minutes over a very long number.
+std::optional<Fault> screen(llvm::StringRef text) {
+  if (text.starts_with("ML\xEFR") || text.contains('\0'))
+    return Fault{0, "this is not text; save the kernel in the text form, as UTF-8"};
   int open = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     const llvm::StringRef rest = text.substr(i);
@@ -23,9 +34,14 @@ std::optional<size_t> find_deep_bracket(llvm::StringRef text) {
     } else if (text[i] == '"') {
       for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
     } else if (llvm::StringRef("([{<").contains(text[i])) {
-      if (++open > max_open_brackets) return i;
+      if (++open > max_open_brackets)
+        return Fault{i, fmt::format("more than {} brackets are open here; nest less deeply", max_open_brackets)};
     } else if (llvm::StringRef(")]}>").contains(text[i])) {
       --open;
+    } else if (llvm::isDigit(text[i]) && rest.take_while(llvm::isHexDigit).size() > max_digits) {
+      return Fault{i, fmt::format("this number has more than {} digits; no type holds it", max_digits)};
+    } else if (llvm::StringRef after = rest; after.consume_front("affine_map") || after.consume_front("affine_set")) {
+      if (after.ltrim().starts_with("<")) return Fault{i, "no op of a kernel takes an affine map or set; remove it"};
     }
   }
   return std::nullopt;
@@ -84,6 +100,20 @@ mlir::LogicalResult check_op(mlir::Operation* op) {
   return arithmetic ? check_arithmetic(op) : mlir::success();
 }
 
+mlir::LogicalResult check_kernel(oct::KernelOp kernel) {
+  llvm::DenseMap<mlir::Operation*, int> chain_to;
+  const auto check = [&](mlir::Operation* op) -> mlir::WalkResult {
+    int before = 0;
+    for (const mlir::Value operand : op->getOperands())
+      before = std::max(before, chain_to.lookup(operand.getDefiningOp()));
+    chain_to[op] = before + 1;
+    if (before == max_chain)
+      return op->emitOpError("ends a chain of more than ") << max_chain << " ops that each use the last; write a loop";
+    return check_op(op);
+  };
+  return mlir::failure(kernel->walk<mlir::WalkOrder::PreOrder>(check).wasInterrupted());
+}
+
 } // namespace
 
 mlir::OwningOpRef<mlir::ModuleOp> read_source(llvm::StringRef text, llvm::StringRef file, mlir::MLIRContext* context) {
@@ -92,11 +122,7 @@ mlir::OwningOpRef<mlir::ModuleOp> read_source(llvm::StringRef text, llvm::String
     return nullptr;
   };
   text.consume_front("\xEF\xBB\xBF");
-  if (text.starts_with("ML\xEFR") || text.contains('\0'))
-    return refuse(text.contains('\0') ? text.find('\0') : 0,
-                  "this is not text; save the kernel in the text form, as UTF-8");
-  if (const std::optional<size_t> offset = find_deep_bracket(text))
-    return refuse(*offset, fmt::format("more than {} brackets are open here; nest less deeply", max_open_brackets));
+  if (const std::optional<Fault> fault = screen(text)) return refuse(fault->offset, fault->problem);
 
   // The parser wants a terminating zero.
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::parseSourceString<mlir::ModuleOp>(text.str(), context, file);
@@ -109,8 +135,7 @@ mlir::OwningOpRef<mlir::ModuleOp> read_source(llvm::StringRef text, llvm::String
     (kernel ? kernel->getNextNode() : &top.front())->emitOpError("is out of place; a file holds one oct.kernel alone");
     return nullptr;
   }
-  const auto check = [](mlir::Operation* op) { return mlir::WalkResult(check_op(op)); };
-  if (kernel->walk<mlir::WalkOrder::PreOrder>(check).wasInterrupted()) return nullptr;
+  if (mlir::failed(check_kernel(kernel))) return nullptr;
   return module;
 }
 

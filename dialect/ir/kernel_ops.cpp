@@ -14,6 +14,9 @@ constexpr size_t max_expression_steps = 256;
 /// `plan-shared` visits a loop's body twice, so its time doubles with each level.
 constexpr int max_loop_depth = 12;
 
+/// An access tests the bounds of every slice that it goes through.
+constexpr int max_slice_depth = 64;
+
 std::optional<Step::Op> step_of(Operation* op) {
   return llvm::TypeSwitch<Operation*, std::optional<Step::Op>>(op)
       .Case([](arith::AddIOp) { return Step::Op::add; })
@@ -88,12 +91,18 @@ LogicalResult verify_values(Operation* op) {
 
 /// MLIR checks dominance only later, and a slice of itself would send tensor_of round for ever.
 LogicalResult verify_views(KernelOp kernel) {
-  llvm::DenseSet<Value> defined;
+  llvm::DenseMap<Value, int> slices_in;
   const auto check = [&](Operation* op) -> WalkResult {
     for (const Value operand : op->getOperands())
-      if (isa<ViewType>(operand.getType()) && !defined.contains(operand))
+      if (isa<ViewType>(operand.getType()) && !slices_in.contains(operand))
         return op->emitOpError("uses a view before it is defined");
-    if (isa<TensorOp, SliceOp>(op)) defined.insert(op->getResult(0));
+    if (isa<TensorOp, SliceOp>(op)) {
+      const int depth = isa<SliceOp>(op) ? slices_in.lookup(op->getOperand(0)) + 1 : 0;
+      if (depth > max_slice_depth)
+        return op->emitOpError("is more than ")
+               << max_slice_depth << " slices from its tensor; add the offsets, and slice once";
+      slices_in[op->getResult(0)] = depth;
+    }
     if (isa<StoreOp, AtomicOp>(op))
       if (TensorOp tensor = tensor_of(op->getOperand(0)); tensor.getUse() == Use::input)
         return op->emitOpError("writes the input ") << tensor.getNameAttr() << "; declare it as output or inout";
