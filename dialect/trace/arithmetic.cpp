@@ -62,6 +62,16 @@ Shape common_shape(mlir::ValueRange values, std::string_view function, Where whe
   return shape;
 }
 
+/// 200 beside an i8 stands for the bits of -56. That serves a mask or a product, but not a function that reads the
+/// sign.
+void check_literal(std::string_view function, const Operand& operand, DType dtype) {
+  constexpr std::array reads_sign{"/", "%", ">>", "ceil_div", "<", "<=", ">", ">=", "maximum", "minimum"};
+  if (operand.kind == Operand::Kind::integer && is_integer(dtype) &&
+      !llvm::isIntN(8 * size_of(dtype), operand.integer) && llvm::is_contained(reads_sign, function))
+    fail(operand.where, "{}: {} does not fit in {}; cast the tile to a wider type first", function, operand.integer,
+         name_of(dtype));
+}
+
 /// The operands of one function, in one type and shape.
 struct Unified {
   Tracer& tracer;
@@ -79,8 +89,10 @@ struct Unified {
     if (domain == Domain::reals && !is_float(dtype)) dtype = f32;
     if ((domain == Domain::numbers || domain == Domain::integers) && dtype == boolean) dtype = i32;
 
-    for (const Operand& operand : operands)
+    for (const Operand& operand : operands) {
+      check_literal(function, operand, dtype);
       values.push_back(tracer.cast(tracer.value_of(operand, dtype), dtype, where));
+    }
     const Shape shape = common_shape(values, function, where);
     for (mlir::Value& value : values) value = tracer.broadcast(value, shape, where);
   }
@@ -210,8 +222,9 @@ Tile silu(const Operand& x) {
 
 Tile cast(const Operand& x, DType to, Overflow overflow) {
   Tracer& tracer = Tracer::current(x.where);
-  const bool exact_literal = is_float(to) && !is_fp8(to);
-  return tracer.wrap(tracer.cast(exact_literal ? tracer.value_of(x, to) : tracer.value_of(x), to, x.where, overflow));
+  // Here an integer literal wraps, where elsewhere it must fit.
+  const bool wraps = x.kind == Operand::Kind::integer && is_integer(to);
+  return tracer.wrap(tracer.cast(tracer.value_of(x, wraps ? i64 : to, overflow), to, x.where, overflow));
 }
 
 Tile bitcast(const Operand& x, DType to) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include <llvm/ADT/APSInt.h>
 #include <llvm/ADT/ScopeExit.h>
 
 namespace octile::trace {
@@ -10,11 +11,21 @@ namespace {
 thread_local Tracer* active = nullptr;
 std::atomic<uint32_t> traces{0};
 
-llvm::APFloat rounded(double value, mlir::FloatType type) {
-  llvm::APFloat result(value);
+/// A literal in a format that holds every double and every i64.
+llvm::APFloat exactly(const Operand& literal) {
+  llvm::APFloat value(literal.real);
   bool lost = false;
-  result.convert(type.getFloatSemantics(), llvm::APFloat::rmNearestTiesToEven, &lost);
-  return result;
+  value.convert(llvm::APFloat::IEEEquad(), llvm::APFloat::rmTowardZero, &lost);
+  if (literal.kind != Operand::Kind::real)
+    value.convertFromAPInt(llvm::APInt(64, literal.integer), true, llvm::APFloat::rmTowardZero);
+  return value;
+}
+
+/// With `to_odd`, an inexact result gets a last bit of 1, so that rounding it to fewer digits is as rounding `value`.
+llvm::APFloat rounded(llvm::APFloat value, const llvm::fltSemantics& format, bool to_odd) {
+  bool lost = false;
+  value.convert(format, to_odd ? llvm::APFloat::rmTowardZero : llvm::APFloat::rmNearestTiesToEven, &lost);
+  return to_odd && lost ? llvm::APFloat(format, value.bitcastToAPInt() | 1) : value;
 }
 
 } // namespace
@@ -78,17 +89,24 @@ IndexedView Tracer::unwrap(const View& view, Where where) const {
   return views_[view.id_].value;
 }
 
-mlir::Value Tracer::value_of(const Operand& operand, DType literal_type) {
+mlir::Value Tracer::value_of(const Operand& operand, DType literal_type, Overflow overflow) {
   const Where where = operand.where;
   if (operand.kind == Operand::Kind::tile) return unwrap(operand.tile, where);
 
-  const bool needs_cast = is_fp8(literal_type) || (operand.kind == Operand::Kind::real && !is_float(literal_type));
-  if (needs_cast) return cast(value_of(operand, f32), literal_type, where);
-
-  const mlir::Type element = type(literal_type);
-  if (const auto real = llvm::dyn_cast<mlir::FloatType>(element))
-    return create<mlir::arith::ConstantOp>(where, builder.getFloatAttr(real, rounded(operand.real, real)));
-  if (literal_type == boolean) return create<mlir::arith::ConstantOp>(where, builder.getBoolAttr(operand.integer != 0));
+  const mlir::Type element = type(is_fp8(literal_type) ? f32 : literal_type);
+  if (auto real = llvm::dyn_cast<mlir::FloatType>(element)) {
+    const llvm::APFloat value = rounded(exactly(operand), real.getFloatSemantics(), is_fp8(literal_type));
+    return cast(create<mlir::arith::ConstantOp>(where, builder.getFloatAttr(real, value)), literal_type, where,
+                overflow);
+  }
+  if (literal_type == boolean) return create<mlir::arith::ConstantOp>(where, builder.getBoolAttr(operand.real != 0));
+  if (operand.kind == Operand::Kind::real) {
+    // This saturates, and makes NaN zero, as a cast on the device does.
+    llvm::APSInt value(element.getIntOrFloatBitWidth(), false);
+    bool exact = false;
+    exactly(operand).convertToInteger(value, llvm::APFloat::rmTowardZero, &exact);
+    return create<mlir::arith::ConstantOp>(where, builder.getIntegerAttr(element, value));
+  }
 
   // Unsigned values are let in, so that masks can be written as usual: 0x80 for an i8.
   const unsigned bits = element.getIntOrFloatBitWidth();

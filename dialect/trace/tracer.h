@@ -60,8 +60,8 @@ public:
   mlir::Value unwrap(const Tile& tile, Where where) const;
   IndexedView unwrap(const View& view, Where where) const;
 
-  /// A tile as it is; a literal as a scalar of type `literal_type`.
-  mlir::Value value_of(const Operand& operand, DType literal_type);
+  /// A tile as it is; a literal as a scalar of type `literal_type`, rounded once.
+  mlir::Value value_of(const Operand& operand, DType literal_type, Overflow overflow = Overflow::saturate);
 
   /// The same, with a literal as f32, i64 or boolean.
   mlir::Value value_of(const Operand& operand);
