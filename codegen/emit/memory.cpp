@@ -206,18 +206,25 @@ void emit_store(Emitter& e, const Access& access, oct::StoreOp op) {
   }
 }
 
-void update(Emitter& e, llvm::AtomicRMWInst::BinOp operation, Value* address, Value* value) {
-  e.machine.scope_to_device(*e.b.CreateAtomicRMW(operation, address, value, {}, llvm::AtomicOrdering::Monotonic));
+Value* update(Emitter& e, llvm::AtomicRMWInst::BinOp operation, Value* address, Value* value) {
+  llvm::AtomicRMWInst* old = e.b.CreateAtomicRMW(operation, address, value, {}, llvm::AtomicOrdering::Monotonic);
+  e.machine.scope_to_device(*old);
+  return old;
 }
 
 /// Floats without a sign are ordered as signed integers, with NaN on top, and negative ones as unsigned integers in
-/// reverse. Neither update disturbs a greater value of the other sign.
+/// reverse. Neither update disturbs a greater value of the other sign. Both replace a NaN that has its sign set, as
+/// those of an x86 host do, so the thread that meets one puts a NaN back.
 void raise_float(Emitter& e, Value* address, Value* value) {
   IRBuilder& b = e.b;
-  Value* bits =
-      b.CreateSelect(b.CreateFCmpUNO(value, value), b.getInt32(INT32_MAX), b.CreateBitCast(value, b.getInt32Ty()));
-  e.only_if(b.CreateIsNotNeg(bits), [&] { update(e, llvm::AtomicRMWInst::Max, address, bits); });
-  e.only_if(b.CreateIsNeg(bits), [&] { update(e, llvm::AtomicRMWInst::UMin, address, bits); });
+  Value* nan = b.getInt32(INT32_MAX);
+  Value* bits = b.CreateSelect(b.CreateFCmpUNO(value, value), nan, b.CreateBitCast(value, b.getInt32Ty()));
+  const Registers old = e.branch(
+      b.CreateIsNotNeg(bits), [&] { return Registers{update(e, llvm::AtomicRMWInst::Max, address, bits)}; },
+      [&] { return Registers{update(e, llvm::AtomicRMWInst::UMin, address, bits)}; });
+  constexpr uint32_t minus_infinity = 0xff800000;
+  e.only_if(b.CreateICmpUGT(old[0], b.getInt32(minus_infinity)),
+            [&] { update(e, llvm::AtomicRMWInst::Max, address, nan); });
 }
 
 void emit_atomic(Emitter& e, const Access& access, oct::AtomicOp op) {
