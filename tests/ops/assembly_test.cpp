@@ -1,8 +1,6 @@
 // The simulator stops at LLVM IR, so instruction selection is checked here: each target's kernel is assembled, and
 // inspected for the intended instructions and for anything that costs speed.
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <optional>
 #include <sstream>
@@ -68,15 +66,6 @@ int count_lines(const std::string& text, std::string_view instruction,
     if (wide && contains(line, instruction)) ++count;
   }
   return count;
-}
-
-std::optional<std::string> find_ptxas() {
-  if (const char* named = std::getenv("PTXAS")) return named;
-  const char* path = std::getenv("PATH");
-  std::istringstream folders(std::string(path == nullptr ? "" : path) + ":/usr/local/cuda/bin");
-  for (std::string folder; std::getline(folders, folder, ':');)
-    if (access((folder + "/ptxas").c_str(), X_OK) == 0) return folder + "/ptxas";
-  return std::nullopt;
 }
 
 std::string output_of(const std::vector<std::string>& command) {

@@ -60,4 +60,13 @@ Finished run_process(std::vector<std::string> arguments) {
           .err = scratch.read("err")};
 }
 
+std::optional<std::string> find_ptxas() {
+  if (const char* named = std::getenv("PTXAS")) return named;
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(std::string(path == nullptr ? "" : path) + ":/usr/local/cuda/bin");
+  for (std::string folder; std::getline(folders, folder, ':');)
+    if (access((folder + "/ptxas").c_str(), X_OK) == 0) return folder + "/ptxas";
+  return std::nullopt;
+}
+
 } // namespace octile::test

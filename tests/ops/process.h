@@ -3,6 +3,7 @@
 // Running another program, and the scratch files that it needs.
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,9 @@ struct Finished {
 
 /// `arguments` begins with the program, which is looked for on PATH.
 Finished run_process(std::vector<std::string> arguments);
+
+/// The program that PTXAS names, or one on PATH or in the toolkit's usual place.
+std::optional<std::string> find_ptxas();
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 

@@ -1,0 +1,82 @@
+// Seeded random programs, against their evaluation on the host.
+//
+// OCTILE_TEST_SEEDS=FIRST-LAST, or one seed, picks the programs; OCTILE_TEST_FULL=1 takes more than the default.
+
+#include <cstdlib>
+
+#include <fmt/format.h>
+
+#include "tests/language/random/script.h"
+#include "tests/ops/process.h"
+
+namespace octile::test {
+namespace {
+
+struct Seeds {
+  uint64_t first = 0;
+  uint64_t last = 0;
+};
+
+Seeds chosen_seeds() {
+  if (const char* range = std::getenv("OCTILE_TEST_SEEDS"); range != nullptr && *range != '\0') {
+    char* end = nullptr;
+    const uint64_t first = std::strtoull(range, &end, 10);
+    const Seeds seeds{first, *end == '-' ? std::strtoull(end + 1, &end, 10) : first};
+    REQUIRE_MESSAGE((*end == '\0' && seeds.first <= seeds.last), "OCTILE_TEST_SEEDS must be like 17 or 100-199");
+    return seeds;
+  }
+  const char* full = std::getenv("OCTILE_TEST_FULL");
+  return {0, full != nullptr && std::string_view(full) == "1" ? 2999U : 149U};
+}
+
+/// `attempt` returns what went wrong, or nothing.
+void check_seed(uint64_t seed, const std::string& where, const std::function<std::string(const Script&)>& attempt) {
+  INFO("OCTILE_TEST_SEEDS=", seed, " on ", where);
+  const Script script = random_script(seed);
+  std::string problem;
+  try {
+    problem = attempt(script);
+  } catch (const std::exception& error) {
+    problem = error.what();
+  }
+  CHECK_MESSAGE(problem.empty(), problem, "\n", script.text());
+}
+
+TEST_CASE("random programs compute what the host does") {
+  std::vector<Device> simulated;
+  for (const Device device : devices())
+    if (!is_gpu(device)) simulated.push_back(device);
+
+  // Another program finds more than the same program on another simulated chip, so those take turns.
+  const Seeds seeds = chosen_seeds();
+  for (uint64_t seed = seeds.first; seed <= seeds.last; ++seed)
+    for (const Device device : devices())
+      if (is_gpu(device) || seeds.first == seeds.last || device.name() == simulated[seed % simulated.size()].name())
+        check_seed(seed, device.name(), [&](const Script& script) { return script.check(device); });
+}
+
+TEST_CASE("random programs compile for the real chips") {
+  const std::optional<std::string> ptxas = find_ptxas();
+  if (!ptxas) MESSAGE("SKIPPED: there is no ptxas, so the PTX is not assembled");
+  const std::string known = ptxas ? run_process({*ptxas, "--help"}).out : "";
+  const std::vector<Target> targets = Target::all();
+  const Seeds seeds = chosen_seeds();
+
+  // The step is prime to the number of targets, so each has its turn.
+  for (uint64_t seed = seeds.first; seed <= seeds.last; seed += 3) {
+    const Target& target = targets[seed % targets.size()];
+    check_seed(seed, target.name, [&](const Script& script) -> std::string {
+      const std::string code = script.trace(target).compile(target).code;
+      if (target.vendor == Vendor::amd) return code.starts_with("\177ELF") ? "" : "the code object is not ELF";
+      if (!contains(code, ".entry")) return "the PTX has no kernel";
+      if (!contains(known, "'" + target.isa + "'")) return "";
+      const Scratch scratch;
+      const Finished assembled = run_process(
+          {*ptxas, "-arch=" + target.isa, "-o", scratch.path("kernel.cubin"), scratch.write("kernel.ptx", code)});
+      return assembled.status == 0 ? "" : "ptxas: " + assembled.err;
+    });
+  }
+}
+
+} // namespace
+} // namespace octile::test
