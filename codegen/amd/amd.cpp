@@ -1,3 +1,4 @@
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/Support/TargetSelect.h>
@@ -93,12 +94,17 @@ public:
 private:
   /// Instruction selection would fuse a product with its rounding to f16 (v_fma_mixlo_f16), and so round once where
   /// the kernel rounds twice. Turning that feature off is no remedy: on RDNA, LLVM then drops all that implies it.
+  /// Nor is llvm.arithmetic.fence, which fails with an illegal copy to a scalar register if all lanes agree on a value.
   void before_selection(llvm::Module& module) const override {
     for (llvm::Function& function : module) {
       for (llvm::Instruction& rounding : llvm::instructions(function)) {
         if (!llvm::isa<llvm::FPTruncInst>(rounding) || !rounding.getType()->getScalarType()->isHalfTy()) continue;
         Value* wide = rounding.getOperand(0);
-        rounding.setOperand(0, IRBuilder(&rounding).CreateArithmeticFence(wide, wide->getType()));
+        auto* fence =
+            llvm::InlineAsm::get(llvm::FunctionType::get(wide->getType(), wide->getType(), false), "", "=v,0", false);
+        llvm::CallInst* fenced = IRBuilder(&rounding).CreateCall(fence, wide);
+        fenced->setDoesNotAccessMemory();
+        rounding.setOperand(0, fenced);
       }
     }
   }
