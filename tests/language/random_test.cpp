@@ -26,7 +26,7 @@ Seeds chosen_seeds() {
     return seeds;
   }
   const char* full = std::getenv("OCTILE_TEST_FULL");
-  return {0, full != nullptr && std::string_view(full) == "1" ? 2999U : 149U};
+  return {0, full != nullptr && std::string_view(full) == "1" ? 4999U : 399U};
 }
 
 /// `attempt` returns what went wrong, or nothing.
