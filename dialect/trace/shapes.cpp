@@ -109,7 +109,15 @@ Tile resize(const Operand& x, const Shape& shape, const Operand& fill) {
   Operand scalar = fill;
   scalar.where = x.where; // A defaulted fill has no line of the user's.
   const mlir::Value padding = tracer.unwrap(full({}, scalar, oct::dtype_of(value)), x.where);
-  return tracer.wrap(tracer.create<oct::ResizeOp>(x.where, oct::value_type(shape, padding.getType()), value, padding));
+
+  // One op's layout must cover both its shapes, so cutting one axis and extending another takes two.
+  Shape kept;
+  for (const auto [from, to] : llvm::zip(oct::shape_of(value), shape)) kept.push_back(std::min(from, to));
+  mlir::Value result = value;
+  for (const Shape& to : {kept, shape})
+    if (oct::shape_of(result) != oct::Extents(to))
+      result = tracer.create<oct::ResizeOp>(x.where, oct::value_type(to, padding.getType()), result, padding);
+  return tracer.wrap(result);
 }
 
 Tile sum(const Operand& x, int axis, Keep keep) { return reduce("sum", oct::Combine::add, x, axis, keep); }
