@@ -6,6 +6,9 @@ namespace {
 using layout::Level;
 using Part = ReductionPlan::Part;
 
+/// 32 KiB of f32. Even as i64 they fit every chip.
+constexpr int64_t partials_per_round = 8192;
+
 /// The digits of an axis in the order in which they are combined, with lane digits cut into bits.
 std::vector<Part> parts_of(const layout::Layout& layout, int axis, bool any_order) {
   std::vector<size_t> positions;
@@ -30,7 +33,7 @@ std::vector<Part> parts_of(const layout::Layout& layout, int axis, bool any_orde
 
 } // namespace
 
-ReductionPlan::ReductionPlan(const layout::Layout& layout, int rank, int axis, bool any_order)
+ReductionPlan::ReductionPlan(const layout::Layout& layout, int axis, bool any_order)
     : rest(parts_of(layout, axis, any_order)) {
   for (const Part& part : rest) axis_lanes |= part.level == Level::lane ? part.weight : 0;
 
@@ -66,17 +69,22 @@ ReductionPlan::ReductionPlan(const layout::Layout& layout, int rank, int axis, b
   }
 
   for (const Part& part : rest) partials *= part.size;
-  for (int other = 0; other < rank; ++other) outputs *= other == axis ? 1 : layout.cover(other);
+  const layout::Layout result = layout.collapsed(axis);
+  for (const layout::Digit& digit : result.digits())
+    if (digit.level != Level::reg && digit.axis != layout::replicated) outputs_per_register *= digit.size;
+  registers_per_round =
+      std::clamp<int64_t>(partials_per_round / (partials * outputs_per_register), 1, result.count(Level::reg));
 }
 
 ReductionPlan::ReductionPlan(oct::ReduceOp op)
-    : ReductionPlan(oct::layout_of(op.getSource()), oct::rank_of(op.getSource()), static_cast<int>(op.getAxis()),
+    : ReductionPlan(oct::layout_of(op.getSource()), static_cast<int>(op.getAxis()),
                     op.getCombine() != oct::Combine::add || !is_float(oct::dtype_of(op.getSource()))) {}
 
 int64_t scratch_bytes(mlir::Operation* op) {
   if (auto reduce = llvm::dyn_cast<oct::ReduceOp>(op)) {
     const ReductionPlan plan(reduce);
-    return plan.rest.empty() ? 0 : plan.partials * plan.outputs * size_of(oct::dtype_of(reduce.getResult()));
+    const int64_t outputs = plan.outputs_per_register * plan.registers_per_round;
+    return plan.rest.empty() ? 0 : plan.partials * outputs * size_of(oct::dtype_of(reduce.getResult()));
   }
   if (auto convert = llvm::dyn_cast<oct::ConvertLayoutOp>(op)) {
     const mlir::Value from = convert.getSource();

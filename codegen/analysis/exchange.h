@@ -42,11 +42,15 @@ struct ReductionPlan {
   int64_t axis_lanes = 0;
   int64_t finished_lanes = 0;
 
-  /// Partial results in shared memory for each output, and the number of outputs, padding included.
+  /// Partial results in shared memory for each output, and the outputs that one register of the result stands for.
   int64_t partials = 1;
-  int64_t outputs = 1;
+  int64_t outputs_per_register = 1;
 
-  ReductionPlan(const layout::Layout& layout, int rank, int axis, bool any_order);
+  /// How many of the result's registers go through shared memory at a time. Summing the columns of a tall tile can
+  /// leave nearly every element a partial result, and they need not all fit at once.
+  int64_t registers_per_round = 1;
+
+  ReductionPlan(const layout::Layout& layout, int axis, bool any_order);
   explicit ReductionPlan(oct::ReduceOp op);
 };
 

@@ -29,10 +29,12 @@ public:
     for (const Step& step : plan_.steps)
       for (Registers& list : lists) list = apply(step, list);
 
-    if (!plan_.rest.empty()) {
-      write(lists);
+    for (int64_t first = 0; !plan_.rest.empty() && first < std::ssize(lists); first += plan_.registers_per_round) {
+      const auto round = llvm::MutableArrayRef(lists).drop_front(first).take_front(plan_.registers_per_round);
+      if (first > 0) e_.machine.barrier(b_);
+      write(round);
       e_.machine.barrier(b_);
-      for (auto [output, list] : llvm::enumerate(lists)) list = {read(static_cast<int64_t>(output))};
+      for (auto [output, list] : llvm::enumerate(round)) list = {read(static_cast<int64_t>(output))};
     }
     e_.set(op_, llvm::map_to_vector<8>(lists, [](const Registers& list) { return list[0]; }));
   }
@@ -124,20 +126,20 @@ private:
   Value* scaled(Value* index, int64_t factor) { return b_.CreateMul(index, b_.getInt32(factor), "", true, true); }
   Value* plus(Value* a, Value* b) { return b_.CreateAdd(a, b, "", true, true); }
 
-  /// In shared memory each output has a row of partial results.
+  /// In shared memory each output has a row of partial results. `output` counts the registers of one round.
   Value* address(int64_t output, Value* partial, int64_t further) {
-    const layout::Coordinates offset = result_layout_.offset(Level::reg, output, rank_);
     int64_t pitch = plan_.partials;
-    for (int axis = rank_; axis-- > 0;) {
-      partial = plus(partial, scaled(e_.base(result_layout_, axis), pitch));
-      further += offset[axis] * pitch;
-      pitch *= result_layout_.cover(axis);
+    for (const auto [position, digit] : llvm::enumerate(result_layout_.digits())) {
+      if (digit.level == Level::reg || digit.axis == layout::replicated) continue;
+      partial = plus(partial, scaled(e_.digit(digit.level, result_layout_.weight(position), digit.size), pitch));
+      pitch *= digit.size;
     }
+    further += output * pitch;
     const auto scratch = static_cast<int64_t>(op_.getScratch().value_or(0));
     return e_.shared(scratch + (further * size_of(dtype_)), scaled(partial, size_of(dtype_)));
   }
 
-  void write(const std::vector<Registers>& lists) {
+  void write(llvm::ArrayRef<Registers> lists) {
     Value* by_thread = b_.getInt32(0);
     std::vector<int64_t> by_register{0};
     int64_t stride = 1;
