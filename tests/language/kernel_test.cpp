@@ -186,6 +186,26 @@ TEST_CASE("a grid may depend on a number, and a negative extent runs no block") 
   });
 }
 
+TEST_CASE("the host computes a grid as the device would") {
+  for (const std::string_view name : {"+", "-", "*", "/", "%", "ceil_div", "minimum", "maximum"}) {
+    const Function& function = *std::ranges::find(functions(), name, &Function::name);
+    const Kernel count("count", [&](Builder& k) {
+      const View y = k.inout("y", {});
+      const Tile a = k.scalar("a", i64);
+      k.grid(function.traced(a, k.scalar("b", i64)) + 30);
+      atomic_add(y, 1);
+    });
+    for_each_main_device([&](Device device) {
+      for (const auto& [a, b] : {std::pair<Bits, Bits>{7, 2}, {-7, 2}, {7, -2}, {-7, -2}, {7, 0}}) {
+        INFO(a, " ", name, " ", b);
+        const Array y = upload(device, ramp(i64, {}, -30));
+        count(device.stream(), y, a, b);
+        CHECK_SAME(download(y), plain::apply(function, {i64, {}, {a}}, {i64, {}, {b}}));
+      }
+    });
+  }
+}
+
 TEST_CASE("threads are rounded up to whole warps") {
   for (const Target& target : Target::all()) {
     const auto body = [&](Builder& k) {

@@ -43,6 +43,39 @@ TEST_CASE("shape functions move elements as documented") {
   });
 }
 
+TEST_CASE("resize may cut one long axis and extend another") {
+  const Plain x = noise(f32, {2, 2048});
+  for_each_main_device([&](Device device) {
+    const auto out = compute(device, {x}, [](const Tiles& in) -> Tiles { return {resize(in[0], {2048, 2})}; });
+    CHECK_SAME(out[0], plain::resize(x, {2048, 2}, 0));
+  });
+}
+
+TEST_CASE("tiles that are made from one another need not share a layout") {
+  const Plain row = noise(i32, {2048});
+  const Plain few = plain::resize(row, {3}, 0);
+  for_each_main_device([&](Device device) {
+    const auto out = compute(device, {row}, [](const Tiles& in) -> Tiles {
+      const Tile cut = resize(in[0], {3});
+      return {expand_dims(in[0], 1) * cut, sum(broadcast(cut, {2048, 3}), 0)};
+    });
+    CHECK_SAME(out[0], plain::apply(functions()[2], {i32, {2048, 1}, row.elements}, few));
+    CHECK_SAME(out[1], plain::reduce(Reduction::sum, plain::broadcast(few, {2048, 3}), 0));
+  });
+}
+
+TEST_CASE("a large tile is reduced along either axis within any chip's shared memory") {
+  for (const Shape& shape : {Shape{64, 1024}, Shape{1024, 64}, Shape{96, 768}, Shape{7, 7168}}) {
+    const Plain x = noise(f32, shape);
+    for_each_main_device([&](Device device) {
+      INFO(shape[0], " rows");
+      const auto out = compute(device, {x}, [](const Tiles& in) -> Tiles { return {sum(in[0], 0), sum(in[0], 1)}; });
+      CHECK_SAME(out[0], plain::reduce(Reduction::sum, x, 0));
+      CHECK_SAME(out[1], plain::reduce(Reduction::sum, x, 1));
+    });
+  }
+}
+
 TEST_CASE("large transposes are right in each element size") {
   for (const DType type : {i8, f16, f32, i64}) {
     const Plain x = noise(type, {64, 128});

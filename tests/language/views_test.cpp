@@ -120,6 +120,22 @@ TEST_CASE("accesses to a tensor take effect in program order") {
   });
 }
 
+TEST_CASE("a loop updates windows that are apart, touch or overlap") {
+  constexpr int64_t n = 1500;
+  constexpr int64_t length = 512;
+  for (const int64_t step : {length + 4, length, length - 4, length / 2}) {
+    Plain expected = ramp(i32, {n});
+    for (int64_t start = 0; start < n; start += step)
+      for (int64_t i = start; i < std::min(start + length, n); ++i) expected.elements[i] *= 3;
+    for_each_main_device([&](Device device) {
+      const Plain result = after(device, filled(i32, {}, 3), ramp(i32, {n}), [&](View x, View y) {
+        for_range(0, n, step, [&](Tile i) { store(y.slice(0, i, length), load(y.slice(0, i, length)) * load(x)); });
+      });
+      CHECK_SAME(result, expected);
+    });
+  }
+}
+
 TEST_CASE("atomics combine the values of all blocks") {
   const Kernel histogram("histogram", [](Builder& k) {
     const Dim n = k.dim("n");

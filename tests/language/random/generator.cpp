@@ -20,9 +20,10 @@ Script Generator::run() {
   script_.scalars = {between(-3, 6), between(0, 4), static_cast<double>(between(-40, 40)) / 7};
   // Compile time goes by the elements on a thread.
   largest_tile_ = std::clamp(script_.threads, 64, 512) * pick({2, 4, 8, 8, 16});
+  aligned_ = one_in(3);
   for (const DType dtype : {i64, i64, i32, f32}) use(add_value(dtype, {}));
   scope_.indices = {0, 1, 2};
-  script_.body = region(between(3, 9));
+  script_.body = region(between(3, 12));
   return std::move(script_);
 }
 
@@ -42,6 +43,7 @@ Shape Generator::any_shape(int64_t rank) {
     const int64_t extent = pick({between(1, 9), between(1, 70), between(1, room), int64_t{1} << between(0, 9),
                                  8 * between(1, 24), 32 * between(1, 7)});
     shape[axis] = extent <= room ? extent : between(1, room);
+    if (aligned_ && shape[axis] > 8) shape[axis] -= shape[axis] % pick({4, 8, 8, 8});
     room /= shape[axis];
   }
   return shape;
@@ -187,12 +189,13 @@ void Generator::assign(int variable) {
 }
 
 Step Generator::loop() {
-  const int64_t begin = between(-1, 1);
-  const int64_t end = between(0, 4);
-  const int64_t stride = pick({1, 1, 2, 3});
+  const int64_t unit = one_in(3) ? pick({4, 8, 16, 64}) : 1;
+  const int64_t begin = unit * between(-1, 1);
+  const int64_t end = unit * between(1, 4);
+  const int64_t stride = unit * pick({1, 1, 2, 3});
   // A bound is a literal, or an index.
-  const int end_value = one_in(2) ? pick(scope_.indices) : -1;
-  const int stride_value = one_in(6) ? pick(scope_.indices) : -1;
+  const int end_value = unit == 1 && scope_.depth == 1 && one_in(2) ? pick(scope_.indices) : -1;
+  const int stride_value = unit == 1 && one_in(6) ? pick(scope_.indices) : -1;
   const int index = use(add_value(i64, {}));
   const Step body = region(between(1, 3), index);
   std::erase(scope_.values, index);

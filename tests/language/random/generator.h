@@ -83,6 +83,7 @@ private:
   Offset any_offset(int64_t slack);
   Place place(Buffer::Role role, DType dtype, const Shape& shape, bool distinct);
   Place place_in(int buffer, const Shape& shape, bool distinct);
+  Place whole(DType dtype, const Shape& shape);
   int positions(int64_t count, int64_t extent, bool distinct);
   int load_from(const Place& from);
   int load_new(const Shape& shape);
@@ -96,6 +97,7 @@ private:
   Scope scope_;
   std::vector<Value> values_;
   int64_t largest_tile_ = 0;
+  bool aligned_ = false; ///< Extents, offsets and addresses are mostly round, so that accesses are wide.
 };
 
 } // namespace octile::test

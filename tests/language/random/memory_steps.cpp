@@ -83,7 +83,8 @@ struct Place {
 
 int Generator::add_buffer(Role role, DType dtype, Shape shape) {
   if (role == Role::own) shape.insert(shape.begin(), script_.blocks);
-  Buffer buffer{.role = role, .shape = shape, .strides = shape, .origin = one_in(4) ? between(1, 9) : 16};
+  Buffer buffer{
+      .role = role, .shape = shape, .strides = shape, .origin = one_in(aligned_ ? 20 : 4) ? between(1, 9) : 16};
   buffer.compiled = one_in(3) ? Strides::fixed : Strides::dynamic;
 
   std::vector<int> order = permutation(shape.size());
@@ -99,7 +100,7 @@ int Generator::add_buffer(Role role, DType dtype, Shape shape) {
       buffer.strides[axis] = 0;
     }
     span *= shape[axis];
-    span = pick({span, span + between(0, 3), ceil_div(span, 16) * 16});
+    span = aligned_ ? ceil_div(span, 16) * 16 : pick({span, span + between(0, 3), ceil_div(span, 16) * 16});
   }
 
   // Special values are kept to a few tensors, or most sums would be NaN.
@@ -116,10 +117,10 @@ int Generator::add_buffer(Role role, DType dtype, Shape shape) {
 
 /// Mostly from 0 to `slack`, so that most of a tile is inside its tensor.
 Offset Generator::any_offset(int64_t slack) {
-  const int64_t constant =
-      pick({0, 0, between(-3, 3), between(std::min<int64_t>(slack, 0), std::max<int64_t>(slack, 0))});
+  int64_t constant = pick({0, 0, between(-3, 3), between(std::min<int64_t>(slack, 0), std::max<int64_t>(slack, 0))});
+  if (aligned_) constant = constant / 2 * 8;
   if (one_in(2)) return {.constant = constant};
-  return {use(pick(scope_.indices)), slack < 8 ? pick({1, 1, -1}) : pick({1, 2, 4, 8, 16, -8}),
+  return {use(pick(scope_.indices)), slack < 8 && !aligned_ ? pick({1, 1, -1}) : pick({1, 2, 4, 8, 16, -8}),
           one_in(2) ? 0 : constant};
 }
 
@@ -167,6 +168,14 @@ Place Generator::place(Role role, DType dtype, const Shape& shape, bool distinct
   return place_in(add_buffer(role, dtype, extents), shape, distinct);
 }
 
+/// A new tensor of just the tile's shape, where every element shows.
+Place Generator::whole(DType dtype, const Shape& shape) {
+  Place place{.buffer = add_buffer(Role::own, dtype, shape), .shape = shape, .indices = {{.value = block_value}}};
+  for (int axis = 1; axis <= std::ssize(shape); ++axis)
+    if (script_.buffers[place.buffer].dynamic[axis]) place.slices.push_back({axis, {}, {.constant = shape[axis - 1]}});
+  return place;
+}
+
 int Generator::load_from(const Place& from) {
   const DType dtype = script_.buffers[from.buffer].cells.dtype;
   const int64_t fill = pick({0, 1, -3});
@@ -201,7 +210,8 @@ void Generator::store_to(const Place& to, int x, bool masked) {
 
 void Generator::keep(int x) {
   const Value value = values_[x];
-  store_to(place(Role::own, value.dtype, value.shape, true), x, one_in(10));
+  store_to(one_in(4) ? place(Role::own, value.dtype, value.shape, true) : whole(value.dtype, value.shape), x,
+           one_in(16));
 }
 
 /// Reads and writes one tensor through views that are the same or overlap, which needs the barriers to be right.
