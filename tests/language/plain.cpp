@@ -75,7 +75,10 @@ void for_each_coordinate(const Shape& shape, const std::function<void(const Shap
   Shape coordinate(shape.size(), 0);
   for (int64_t left = count_of(shape); left > 0; --left) {
     visit(coordinate);
-    for (size_t axis = shape.size(); axis-- > 0 && ++coordinate[axis] == shape[axis];) coordinate[axis] = 0;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++coordinate[axis] < shape[axis]) break;
+      coordinate[axis] = 0;
+    }
   }
 }
 
