@@ -11,7 +11,7 @@ namespace scf = mlir::scf;
 constexpr int max_open_brackets = 100;
 constexpr size_t max_digits = 400;
 
-/// `assign-layouts` recurses along a chain of ops, and LLVM's time grows with the square of its length.
+/// LLVM's time grows with the square of a chain's length.
 constexpr int max_chain = 4096;
 
 struct Fault {

@@ -57,11 +57,17 @@ public:
       for (mlir::Region& region : op->getRegions())
         for (const mlir::Value argument : region.getArguments()) annotate(argument);
     }
-    for (mlir::Operation* op : ops_) rewrite(op);
+    for (mlir::Operation* op : ops_) {
+      rewrite(op);
+      fit_copies();
+    }
     for (mlir::Operation* op : llvm::reverse(free_ops_)) op->erase();
   }
 
 private:
+  /// A free tile, and the type in which it is made again.
+  using Copy = std::pair<mlir::Value, mlir::Type>;
+
   void annotate(mlir::Value value) {
     if (oct::is_tile(value)) value.setType(with_layout(value.getType(), solver_.layout_of(value)));
   }
@@ -79,7 +85,7 @@ private:
     return oct::ConvertLayoutOp::create(builder_, location, to, tile, mlir::IntegerAttr());
   }
 
-  /// `tile` in `layout`, for use by `user`.
+  /// `tile` in `layout`, for use by `user`. The copy of a free tile keeps the original's operands until `fit_copies`.
   mlir::Value provide(mlir::Value tile, const Layout& layout, mlir::Operation* user) {
     const mlir::Type type = with_layout(tile.getType(), layout);
     if (tile.getType() == type) return tile;
@@ -96,8 +102,17 @@ private:
     if (auto constant = llvm::dyn_cast<mlir::arith::ConstantOp>(copy))
       if (auto dense = llvm::dyn_cast<mlir::DenseElementsAttr>(constant.getValue()))
         constant.setValueAttr(dense.reshape(llvm::cast<mlir::ShapedType>(type)));
-    const mlir::Value result = fit_to_result(copy, std::nullopt);
-    return remade_[{tile, type}] = result;
+    unfitted_.emplace_back(tile, type);
+    return remade_[{tile, type}] = copy->getResult(0);
+  }
+
+  /// Fitting one copy makes the next. A chain of them may be far longer than the stack would allow a recursion to be.
+  void fit_copies() {
+    while (!unfitted_.empty()) {
+      const Copy copy = unfitted_.pop_back_val();
+      const mlir::Value result = fit_to_result(remade_[copy].getDefiningOp(), std::nullopt);
+      remade_[copy] = result;
+    }
   }
 
   void demand(mlir::OpOperand& use, const Layout& layout) { use.set(provide(use.get(), layout, use.getOwner())); }
@@ -200,7 +215,8 @@ private:
   mlir::OpBuilder builder_;
   std::vector<mlir::Operation*> ops_;
   std::vector<mlir::Operation*> free_ops_;
-  llvm::DenseMap<std::pair<mlir::Value, mlir::Type>, mlir::Value> remade_;
+  llvm::DenseMap<Copy, mlir::Value> remade_;
+  llvm::SmallVector<Copy> unfitted_;
 };
 
 } // namespace

@@ -259,6 +259,42 @@ TEST_CASE("a Program's text reads back as a kernel that runs and checks its call
   });
 }
 
+TEST_CASE("a parsed kernel refuses a tensor of another class, with a remedy that can be followed") {
+  const Device device = Device::open("sim:sm_90a");
+  const Array memory(device, f32, {64});
+  const auto launch = [&](std::string_view declared, const Shape& shape, const Shape& strides, int offset = 0) {
+    const Kernel kernel(Program::parse(fmt::format(R"(oct.kernel @classes {{
+      %m = oct.dim "m"
+      %n = oct.dim "n"
+      %x = oct.tensor input "x" at 0 (%m, %n) {} : !oct.view<?x?xf32>
+    }})",
+                                                   declared),
+                                       "classes.mlir"));
+    const Tensor x(static_cast<float*>(memory.tensor().data) + offset, f32, shape, strides);
+    return message_of([&] { kernel(device.stream(), x); });
+  };
+  const std::string runs = "nothing was thrown";
+  CHECK(launch("strides [?, 1] align 16", {3, 8}, {8, 1}) == runs);
+  CHECK(contains(launch("strides [?, 1] align 16", {3, 8}, {1, 4}), "pass a tensor with the strides [?, 1]"));
+  CHECK(contains(launch("strides [?, 1] align 16", {3, 8}, {8, 1}, 1), "is aligned to 4 bytes"));
+  CHECK(contains(launch("strides [?, 1] align 16", {3, 6}, {6, 1}), "is aligned to 8 bytes"));
+  CHECK(contains(launch("strides [6, 1] align 16", {3, 6}, {6, 1}), "declare align 8"));
+  CHECK(launch("strides [6, 1] align 8", {3, 6}, {6, 1}) == runs);
+  CHECK(contains(launch("strides [1, ?] align 4", {8, 1}, {1, 8}), "on axis 0; declare that stride as ?"));
+  CHECK(launch("strides [?, ?] align 4", {8, 1}, {1, 8}) == runs);
+}
+
+TEST_CASE("a long chain of index arithmetic does not exhaust the stack") {
+  constexpr int links = 50'000;
+  const auto out = compute(Device::open("sim:sm_90a"), {}, [](const Tiles&) -> Tiles {
+    const Tile step = iota(32);
+    Tile total = step;
+    for (int link = 1; link < links; ++link) total = total + step;
+    return {total};
+  });
+  CHECK_SAME(out[0], ramp(i32, {32}, 0, links));
+}
+
 TEST_CASE("source lines count in a fingerprint only for the simulator") {
   const Target real = Target::named("sm_90a");
   const Program here = Program::trace("lines", [](Builder& k) { k.grid(2); }, real, {});
