@@ -10,16 +10,12 @@
 namespace octile::codegen {
 namespace {
 
-/// Folds, and applies the patterns of the ops that the kernel has. Gathering those of every loaded op, as MLIR's own
-/// pass does, would cost more than running them.
+/// Folds, and simplifies branches. The patterns of arith may bring in ops that the emitter does not know. Those of
+/// scf.for miscount a loop whose constant bounds are further apart than their type can say.
 void canonicalise(oct::KernelOp kernel) {
   mlir::RewritePatternSet patterns(kernel.getContext());
-  llvm::DenseSet<mlir::OperationName> seen;
-  kernel.walk([&](mlir::Operation* op) {
-    // The patterns of arith may bring in ops that the emitter does not know; LLVM does their work anyway.
-    if (llvm::isa<mlir::scf::SCFDialect>(op->getDialect()) && seen.insert(op->getName()).second)
-      op->getName().getCanonicalizationPatterns(patterns, kernel.getContext());
-  });
+  if (kernel.walk([](mlir::scf::IfOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
+    mlir::scf::IfOp::getCanonicalizationPatterns(patterns, kernel.getContext());
   // Not converging leaves the kernel right, only less tidy.
   (void)mlir::applyPatternsGreedily(kernel, std::move(patterns));
 }

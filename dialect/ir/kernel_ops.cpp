@@ -112,17 +112,6 @@ LogicalResult verify_views(KernelOp kernel) {
 }
 
 WalkResult verify_loop(scf::ForOp loop) {
-  // MLIR's patterns take such a loop for an empty one.
-  APInt begin;
-  APInt end;
-  bool overflows = false;
-  if (matchPattern(loop.getLowerBound(), m_ConstantInt(&begin)) &&
-      matchPattern(loop.getUpperBound(), m_ConstantInt(&end)) && begin.slt(end))
-    (void)end.ssub_ov(begin, overflows);
-  if (overflows)
-    return loop.emitOpError("has bounds whose distance does not fit in ")
-           << loop.getStep().getType() << "; count from 0";
-
   int depth = 0;
   for (scf::ForOp outer = loop; outer; outer = outer->getParentOfType<scf::ForOp>()) ++depth;
   if (depth <= max_loop_depth) return WalkResult::advance();

@@ -5,35 +5,70 @@
 namespace octile::test {
 namespace {
 
+struct Range {
+  int64_t begin, end, step;
+  std::vector<Bits> trips_and_last;
+};
+
+const std::vector<Range> ranges{
+    {0, 10, 3, {4, 9}},
+    {-6, 0, 3, {2, -3}},
+    {7, 8, 3, {1, 7}},
+    {5, 5, 1, {0, -99}},
+    {5, 0, 1, {0, -99}},
+    {0, 5, 0, {0, -99}},
+    {5, 0, -1, {0, -99}},
+    {INT64_MAX - 5, INT64_MAX, 4, {2, INT64_MAX - 1}},
+    {INT64_MIN, INT64_MAX, INT64_MAX, {3, INT64_MAX - 1}},
+    {-2, INT64_MAX, INT64_MAX, {2, INT64_MAX - 2}},
+    {INT64_MAX, INT64_MIN, 1, {0, -99}},
+};
+
+void count_trips(const View& out, const Tile& begin, const Tile& end, const Tile& step) {
+  Var trips(zeros({}, i64));
+  Var last(full({}, -99, i64));
+  for_range(begin, end, step, [&](Tile i) {
+    trips += 1;
+    last = i;
+  });
+  store(out[0], trips);
+  store(out[1], last);
+}
+
 TEST_CASE("for_range runs from begin by step to below end") {
   const Kernel count("count", [](Builder& k) {
     const View out = k.output("out", {2});
     const Tile begin = k.scalar("begin", i64);
     const Tile end = k.scalar("end", i64);
-    Var trips(zeros({}, i64));
-    Var last(full({}, -99, i64));
-    for_range(begin, end, k.scalar("step", i64), [&](Tile i) {
-      trips += 1;
-      last = i;
-    });
-    store(out[0], trips);
-    store(out[1], last);
+    count_trips(out, begin, end, k.scalar("step", i64));
   });
   for_each_device([&](Device device) {
     const Array out(device, i64, {2});
-    const auto run = [&](int64_t begin, int64_t end, int64_t step) {
-      count(device.stream(), out, begin, end, step);
-      return download(out).elements;
-    };
-    using Pair = std::vector<Bits>;
-    CHECK(run(0, 10, 3) == Pair{4, 9});
-    CHECK(run(-6, 0, 3) == Pair{2, -3});
-    CHECK(run(5, 5, 1) == Pair{0, -99});
-    CHECK(run(5, 0, 1) == Pair{0, -99});
-    CHECK(run(0, 5, 0) == Pair{0, -99});
-    CHECK(run(5, 0, -1) == Pair{0, -99});
-    CHECK(run(INT64_MAX - 5, INT64_MAX, 4) == Pair{2, INT64_MAX - 1});
-    CHECK(run(INT64_MIN, INT64_MAX, INT64_MAX) == Pair{3, INT64_MAX - 1});
+    for (const Range& range : ranges) {
+      count(device.stream(), out, range.begin, range.end, range.step);
+      CHECK(download(out).elements == range.trips_and_last);
+    }
+  });
+}
+
+TEST_CASE("for_range runs alike when its bounds are constants, or fold to them") {
+  const Kernel count("count", [](Builder& k) {
+    const View out = k.output("out", {std::ssize(ranges), 2, 2});
+    const auto constant = [](int64_t value) { return full({}, value, i64); };
+    for (int64_t row = 0; row < std::ssize(ranges); ++row) {
+      const Range& range = ranges[row];
+      count_trips(out[row][0], constant(range.begin), constant(range.end), constant(range.step));
+      count_trips(out[row][1], ~constant(~range.begin), ~constant(~range.end), ~constant(~range.step));
+    }
+  });
+  std::vector<Bits> expected;
+  for (const Range& range : ranges)
+    for (int form = 0; form < 2; ++form)
+      expected.insert(expected.end(), range.trips_and_last.begin(), range.trips_and_last.end());
+  for_each_device([&](Device device) {
+    const Array out(device, i64, {std::ssize(ranges), 2, 2});
+    count(device.stream(), out);
+    CHECK(download(out).elements == expected);
   });
 }
 

@@ -35,3 +35,16 @@ oct.kernel @hoisted {
     oct.store %4, %y : f32, !oct.view<f32>
   }
 }
+
+// The distance between these bounds does not fit in their type, and the loop runs three times.
+// CHECK-LABEL: @far_bounds
+// CHECK:      scf.for
+// CHECK-NEXT: oct.store
+oct.kernel @far_bounds {
+  %y = oct.tensor output "y" at 0 strides [] align 1 : !oct.view<i8>
+  %begin = arith.constant -128 : i8
+  %end = arith.constant 127 : i8
+  scf.for %i = %begin to %end step %end : i8 {
+    oct.store %i, %y : i8, !oct.view<i8>
+  }
+}

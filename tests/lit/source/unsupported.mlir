@@ -175,12 +175,3 @@ oct.kernel @k {
   // expected-error @+1 {{'oct.quantize' op cannot be lowered}}
   %q, %s = oct.quantize %t group 3 : tensor<16777216xf32> -> tensor<16777216xf8E5M2>, tensor<5592406xf32>
 }
-
-// -----
-
-oct.kernel @k {
-  %begin = arith.constant -128 : i8
-  %end = arith.constant 127 : i8
-  // expected-error @+1 {{has bounds whose distance does not fit in 'i8'}}
-  scf.for %i = %begin to %end step %end : i8 {}
-}
