@@ -1,5 +1,7 @@
 #include "codegen/plan.h"
 
+#include <numeric>
+
 #include "octile/error.h"
 
 namespace octile::codegen {
@@ -11,6 +13,16 @@ using Kind = Quantity::Kind;
 int unit_axis_of(oct::TensorOp tensor) {
   const oct::Extents strides = tensor.getStrides();
   return static_cast<int>(strides.rend() - std::find(strides.rbegin(), strides.rend(), 1)) - 1;
+}
+
+/// The alignment of a class covers fixed strides too, so they cap what the key can say of the address.
+int64_t most_alignment_of(oct::TensorOp tensor) {
+  const int64_t element = size_of(oct::dtype_of(tensor.getResult()));
+  int64_t elements = tensor.getAlign() / element;
+  for (const auto [axis, extent, stride] : llvm::enumerate(oct::shape_of(tensor), tensor.getStrides()))
+    if (stride != oct::dynamic && std::cmp_not_equal(axis, unit_axis_of(tensor)) && extent != 1)
+      elements = std::gcd(elements, stride);
+  return elements * element;
 }
 
 /// The verifier has made sure that there is one.
@@ -52,14 +64,22 @@ void check_class(oct::TensorOp op, const Call& call, std::string_view kernel) {
     refuse(fmt::format("is {}; pass a tensor of {}{}", tensor.describe(), name_of(dtype),
                        oct::describe(oct::shape_of(op))));
   // An empty tensor is never accessed, but another of its class may be; so the class decides, here and below.
-  if (unit_axis_of(op) >= 0 && kind.unit_axis != unit_axis_of(op))
+  if (const int unit = unit_axis_of(op); unit >= 0 && kind.unit_axis != unit) {
+    if (tensor.strides[unit] == 1)
+      refuse(fmt::format("is {}, whose class does not record the stride of 1 on axis {}; declare that stride as ?",
+                         tensor.describe(), unit));
     refuse(fmt::format("has the strides [{}]; pass a tensor with the strides {}",
                        fmt::join(std::span(tensor.strides).first(tensor.rank), ", "), oct::describe(op.getStrides())));
+  }
   const bool unit_is_dynamic = kind.unit_axis >= 0 && op.getStrides()[kind.unit_axis] == oct::dynamic;
   const int alignment = unit_is_dynamic ? size_of(dtype) : kind.alignment;
-  if (std::cmp_less(alignment, op.getAlign()))
+  if (std::cmp_less(alignment, op.getAlign())) {
+    if (const int64_t most = most_alignment_of(op); std::cmp_less(most, op.getAlign()))
+      refuse(fmt::format("has the fixed strides {}, so its class is aligned to {} bytes at most; declare align {}",
+                         oct::describe(op.getStrides()), most, most));
     refuse(fmt::format("is aligned to {} bytes; pass a tensor whose address and ? strides are multiples of {} bytes",
                        alignment, op.getAlign()));
+  }
   if (kind.same_as != (op.getSameAs() ? op.getSameAsAttr().getInt() : -1))
     refuse("does not share memory as the kernel declares with same_as; pass the same tensor there, and only there");
 }
