@@ -1,5 +1,6 @@
 #include "codegen/source.h"
 
+#include <llvm/Support/ConvertUTF.h>
 #include <mlir/Parser/Parser.h>
 
 namespace octile::codegen {
@@ -19,8 +20,18 @@ struct Fault {
   std::string problem;
 };
 
-/// Finds what MLIR's parser must not be given. It recurses without limit on brackets and on affine expressions, and
-/// takes minutes over a very long number.
+/// Names the character that `text` begins with, which may be invisible or look like another.
+std::string describe_stray(llvm::StringRef text) {
+  const auto* start = text.bytes_begin();
+  llvm::UTF32 code = 0;
+  if (llvm::convertUTF8Sequence(&start, text.bytes_end(), &code, llvm::strictConversion) != llvm::conversionOK)
+    return fmt::format("the byte {:#04x} is not UTF-8; retype it in ASCII", *text.bytes_begin());
+  return fmt::format("the character U+{:04X} can stand only in a string or a comment; retype it in ASCII, or remove it",
+                     code);
+}
+
+/// Finds what MLIR's parser must not be given. It recurses without limit on brackets and on affine expressions, takes
+/// minutes over a very long number, and does not say which character it did not expect.
 std::optional<Fault> screen(llvm::StringRef text) {
   if (text.starts_with("ML\xEFR") || text.contains('\0'))
     return Fault{0, "this is not text; save the kernel in the text form, as UTF-8"};
@@ -33,6 +44,8 @@ std::optional<Fault> screen(llvm::StringRef text) {
       ++i;
     } else if (text[i] == '"') {
       for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
+    } else if (!llvm::isPrint(text[i]) && !llvm::StringRef("\t\r\n").contains(text[i])) {
+      return Fault{i, describe_stray(rest)};
     } else if (llvm::StringRef("([{<").contains(text[i])) {
       if (++open > max_open_brackets)
         return Fault{i, fmt::format("more than {} brackets are open here; nest less deeply", max_open_brackets)};
