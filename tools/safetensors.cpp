@@ -67,6 +67,28 @@ public:
   using std::runtime_error::runtime_error;
 };
 
+struct OtherFormat {
+  std::string_view magic;
+  std::string_view name;
+  std::string_view remedy;
+};
+
+constexpr std::array<OtherFormat, 5> other_formats{{
+    {"PK\x03\x04", "a zip archive, as torch.save and numpy.savez write",
+     "save its tensors with safetensors' save_file"},
+    {"\x93NUMPY", "a NumPy array", "save it with safetensors.numpy.save_file"},
+    {"GGUF", "a GGUF file", "save its tensors with safetensors' save_file"},
+    {"\x1F\x8B\x08", "compressed with gzip", "unpack it"},
+    {"version https://git-lfs", "a Git LFS pointer", "fetch the file itself with git lfs pull"},
+}};
+
+/// Only for a file that has been found malformed: a valid header's length may begin with the same bytes.
+void refuse_other_format(const InputFile& file) {
+  for (const auto& [magic, name, remedy] : other_formats)
+    if (file.size() >= magic.size() && file.read(0, magic.size()) == magic)
+      throw Error(fmt::format("{} is not a safetensors file: it is {}; {}", file.path(), name, remedy));
+}
+
 Json parse_header(const std::string& text) {
   // The parser would take a null for the end of the text, and keep the last of two equal keys.
   if (text.find('\0') != std::string::npos) throw Malformed("its header holds a null byte");
@@ -178,6 +200,7 @@ SafetensorsReader::SafetensorsReader(std::string path) : file_(std::move(path)) 
     }
     check_coverage(entries_, file_.size() - data_offset_);
   } catch (const Malformed& fault) {
+    refuse_other_format(file_);
     throw Error(
         fmt::format("{} is not a valid safetensors file: {}; write or copy it again", file_.path(), fault.what()));
   }

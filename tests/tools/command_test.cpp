@@ -302,6 +302,27 @@ TEST_CASE("run: malformed safetensors files exit 1") {
   check_rejected(two("x", "[4,8]", 8), "'x' twice");
 }
 
+TEST_CASE("run: a file of another format is called by its name") {
+  const auto check_named = [](const std::string& start, const std::string& words) {
+    check_run_fails(start + std::string(100, 'a'), simulator, 1, words);
+  };
+  check_named("PK\x03\x04", "a zip archive, as torch.save");
+  check_named("\x93NUMPY\x01", "a NumPy array");
+  check_named("GGUF\x03", "a GGUF file");
+  check_named("\x1F\x8B\x08", "gzip");
+  check_named("version https://git-lfs.github.com/spec/v1\n", "git lfs pull");
+
+  // A header of this length begins as gzip does.
+  const std::string valid = serialise(plain_inputs());
+  uint64_t length = 0;
+  std::memcpy(&length, valid.data(), 8);
+  std::string header = valid.substr(8, length);
+  header.resize(0x088B1F, ' ');
+  const Scratch scratch;
+  const std::string in = scratch.write("in", with_header(header, valid.substr(8 + length)));
+  CHECK(octile({"run", op, "--in", in, "--out", scratch.path("out")}, simulator).status == 0);
+}
+
 TEST_CASE("compile: each stage") {
   const auto emit = [](const std::string& stage, const std::string& target, const Words& more = {}) {
     Words words{"--emit", stage, "--target", target, "-o", "-"};
