@@ -1,6 +1,7 @@
 // `octile compile`: the text of a kernel at one stage, with no device.
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <utility>
 
@@ -100,6 +101,11 @@ Program trace_op(const CompileArguments& arguments, const Target& target) {
   return ops::trace(request, target);
 }
 
+bool names_a_file(std::string source) {
+  for (char& c : source) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return source.ends_with(".mlir");
+}
+
 Program parse_file(const CompileArguments& arguments) {
   if (!arguments.tensors.empty() || !arguments.settings.empty())
     throw CommandLineError(fmt::format("{} declares its own arguments; leave out --arg and --set", arguments.source));
@@ -124,7 +130,7 @@ Target choose_target(const CompileArguments& arguments) {
 
 void compile(const CompileArguments& arguments) {
   const Target target = choose_target(arguments);
-  const Program program = arguments.source.ends_with(".mlir")
+  const Program program = names_a_file(arguments.source)
                               ? parse_file(arguments)
                               : from_command_line([&] { return trace_op(arguments, target); });
   const std::string text = program.emit(arguments.stage, target);

@@ -112,4 +112,10 @@ void OutputFile::fail(int error) const {
                           path_ == "-" ? "standard output" : path_, describe(error)));
 }
 
+void print(std::string_view text) {
+  OutputFile out("-");
+  out.write(text);
+  out.commit();
+}
+
 } // namespace octile::tools

@@ -47,4 +47,7 @@ private:
   int descriptor_ = -1;
 };
 
+/// Writes to standard output. Throws Error if that fails.
+void print(std::string_view text);
+
 } // namespace octile::tools

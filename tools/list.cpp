@@ -32,12 +32,6 @@ std::string in_columns(const Rows& rows, std::string_view indent = "") {
   return text;
 }
 
-void print(std::string_view text) {
-  OutputFile out("-");
-  out.write(text);
-  out.commit();
-}
-
 Rows tensor_rows(const ops::OpSpec& op, bool outputs) {
   Rows rows;
   for (const ops::TensorSpec& tensor : op.tensors)

@@ -4,17 +4,22 @@
 #include <cstdio>
 #include <map>
 #include <new>
+#include <sstream>
 
 #include <CLI/CLI.hpp>
 
 #include "tools/arguments.h"
 #include "tools/commands.h"
+#include "tools/files.h"
 
 namespace octile::tools {
 namespace {
 
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
+
+/// An unset shell variable gives an empty value, which must not pass for the default.
+std::string check_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
 
 void add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& form,
                   const std::string& help) {
@@ -24,10 +29,17 @@ void add_repeated(CLI::App& command, const std::string& flag, std::vector<std::s
 void add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App& command = *app.add_subcommand("run", "Run an op on the tensors of a safetensors file");
   command.add_option("op", arguments.op, "An op, as `octile ops` lists them")->type_name("OP")->required();
-  command.add_option("--in", arguments.input, "Holds the inputs, under their names")->type_name("FILE")->required();
-  command.add_option("--out", arguments.output, "Receives the outputs")->type_name("FILE")->required();
+  command.add_option("--in", arguments.input, "Holds the inputs, under their names")
+      ->type_name("FILE")
+      ->check(check_not_empty)
+      ->required();
+  command.add_option("--out", arguments.output, "Receives the outputs")
+      ->type_name("FILE")
+      ->check(check_not_empty)
+      ->required();
   command.add_option("--device", arguments.device, "cuda[:N], hip[:N] or sim:TARGET; by default the first GPU")
-      ->type_name("DEVICE");
+      ->type_name("DEVICE")
+      ->check(check_not_empty);
   add_repeated(command, "--set", arguments.settings, "NAME=VALUE", "Set an option of the op");
   add_repeated(command, "--rename", arguments.renames, "INPUT=NAME", "Take an input that is stored under another name");
   command.callback([&] { run(arguments); });
@@ -53,6 +65,7 @@ void add_compile(CLI::App& app, CompileArguments& arguments) {
       ->required();
   command.add_option("-o,--out", arguments.output, "Receives the code; - is standard output")
       ->type_name("FILE")
+      ->check(check_not_empty)
       ->required();
   command.callback([&] { compile(arguments); });
 }
@@ -78,7 +91,12 @@ int dispatch(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    if (error.get_exit_code() == 0) return app.exit(error);
+    if (error.get_exit_code() == 0) {
+      std::ostringstream help;
+      app.exit(error, help);
+      print(help.str());
+      return 0;
+    }
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
     throw CommandLineError(std::string(error.what()) + "; see `octile " + command + "--help`");
   }

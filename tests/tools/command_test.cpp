@@ -224,6 +224,9 @@ TEST_CASE("run: a wrong command exits 2") {
   check_run_fails(file, {"--device", "tpu"}, 2, "tpu");
   check_run_fails(file, {"--device", "sim:sm_70"}, 2, "sm_70");
   check_run_fails(file, {"--fast"}, 2, "--fast");
+  check_run_fails(file, {"--device", ""}, 2, "--device: the value is empty");
+  check_failed(octile({"run", op, "--in", "", "--out", "b"}), 2, "--in: the value is empty");
+  check_failed(octile({"run", op, "--in", "a", "--out", ""}), 2, "--out: the value is empty");
   check_failed(octile({"run", "norm", "--in", "a", "--out", "b"}), 2, "no op 'norm'; use one of");
   check_failed(octile({"run", op, "--in", "a"}), 2, "--out is required; see `octile run --help`");
   check_failed(octile({"walk"}), 2, "walk");
@@ -356,6 +359,7 @@ TEST_CASE("compile: a file in the dialect") {
   check_failed(octile({"compile", scratch.write("bad.mlir", "\nnot a kernel")}, to_file), 1, "bad.mlir:2");
   check_failed(octile({"compile", scratch.path("absent.mlir")}, to_file), 1, "cannot read");
   CHECK(scratch.read("out") == "old");
+  CHECK(octile({"compile", scratch.write("KERNEL.MLIR", scratch.read("kernel.mlir"))}, to_file).status == 0);
 }
 
 TEST_CASE("compile: a wrong command exits 2") {
@@ -400,6 +404,10 @@ TEST_CASE("ops, devices and help") {
   const Finished help = octile({"run", "--help"});
   CHECK(help.status == 0);
   CHECK(contains(help.out, "--rename"));
+
+  for (const char* word : {"ops", "devices", "--help", "--version"})
+    check_failed(run_process({"sh", "-c", R"(exec "$0" "$1" >/dev/full)", OCTILE_COMMAND, word}), 1,
+                 "cannot write standard output");
 }
 
 } // namespace octile::test
