@@ -12,11 +12,23 @@ namespace {
 
 bool is_rdna(const Target& target) { return target.isa.starts_with("gfx1"); }
 
-/// With a NaN among the three, it is the least of the others.
-float median(float a, float b, float c) {
-  if (std::isnan(a) || std::isnan(b) || std::isnan(c)) return min_number(min_number(a, b), c);
+/// Kernels run in IEEE mode, which gfx12 no longer has.
+bool has_ieee_mode(const Target& target) { return !target.isa.starts_with("gfx12"); }
+
+/// In IEEE mode a signalling NaN beats a number, and comes out quiet.
+template <bool IeeeMode> float least(float a, float b) {
+  const auto signals = [](float x) { return std::isnan(x) && (bits_of(x) & 0x400000) == 0; };
+  return IeeeMode && (signals(a) || signals(b)) ? std::numeric_limits<float>::quiet_NaN() : min_number(a, b);
+}
+
+/// With a NaN among the three, it is their minimum, taken from the left.
+template <bool IeeeMode> float median(float a, float b, float c) {
+  if (std::isnan(a) || std::isnan(b) || std::isnan(c)) return least<IeeeMode>(least<IeeeMode>(a, b), c);
   return max_number(min_number(a, b), min_number(max_number(a, b), c));
 }
+
+template <bool IeeeMode>
+constexpr LaneFunction fmed3 = lanewise([](Lane x) { return median<IeeeMode>(x.fa(), x.fb(), x.fc()); });
 
 /// These are given to the host's accuracy, which is better than the chip's.
 constexpr Named<LaneFunction> maths[] = {
@@ -25,7 +37,6 @@ constexpr Named<LaneFunction> maths[] = {
     {"rcp", lanewise([](Lane x) { return flush(1 / flush(x.fa())); })},
     {"rsq", lanewise([](Lane x) { return static_cast<float>(1 / std::sqrt(double{flush(x.fa())})); })},
     {"sqrt", lanewise([](Lane x) { return std::sqrt(flush(x.fa())); })},
-    {"fmed3", lanewise([](Lane x) { return median(x.fa(), x.fb(), x.fc()); })},
 };
 
 /// Each byte of c picks a byte of a:b (0 to 7), the sign of one of its 16-bit words (8 to 11), zeros (12) or ones.
@@ -45,7 +56,8 @@ Word permute_bytes(Lane x) {
 }
 
 constexpr int no_lane = -1;
-constexpr int unknown_control = -2;
+constexpr int unstated = -2; ///< The guides do not say what the rows before a broadcast read.
+constexpr int unknown_control = -3;
 
 /// The lane that `lane` reads under a DPP control. A row is 16 lanes.
 int dpp_source(int control, int lane) {
@@ -59,8 +71,8 @@ int dpp_source(int control, int lane) {
   if (family == 0x120 && amount != 0) return row | ((column - amount) & 15);                 // row_ror
   if (control == 0x140) return lane ^ 15;                                                    // row_mirror
   if (control == 0x141) return lane ^ 7;                                                     // row_half_mirror
-  if (control == 0x142) return row == 0 ? no_lane : row - 1;                                 // row_bcast:15
-  if (control == 0x143) return lane < 32 ? no_lane : 31;                                     // row_bcast:31
+  if (control == 0x142) return row == 0 ? unstated : row - 1;                                // row_bcast:15
+  if (control == 0x143) return lane < 32 ? unstated : 31;                                    // row_bcast:31
   if (family == 0x150) return row | amount;                                                  // row_share, row_newbcast
   if (family == 0x160) return lane ^ amount;                                                 // row_xmask
   return unknown_control;
@@ -73,7 +85,9 @@ void update_dpp(const WarpOperands& warp) {
     const bool enabled = has_lane(warp.in[3][0], lane / 16) && has_lane(warp.in[4][0], (lane / 4) % 4);
     const int source = dpp_source(control, lane);
     Word result = warp.in[0][lane];
-    if (enabled && source != no_lane && has_lane(warp.active, source))
+    if (enabled && source == unstated)
+      result = low_bits(32);
+    else if (enabled && source != no_lane && has_lane(warp.active, source))
       result = warp.in[1][source];
     else if (enabled && warp.in[5][0] != 0)
       result = 0;
@@ -219,6 +233,7 @@ std::optional<Regs> model_amd(Builder& builder, const Instruction& call) {
     return Regs{builder.compute(count, 32, {call[0], call[1], builder.preset(lane)})};
   }
   if (const LaneFunction function = find(maths, name)) return map_in_f32(builder, function, call);
+  if (name == "fmed3") return map_in_f32(builder, has_ieee_mode(builder.target()) ? fmed3<true> : fmed3<false>, call);
   if (name == "perm") return builder.map(lanewise([](Lane x) { return permute_bytes(x); }), 32, call.arguments);
   if (const WarpFunction function = find(exchanges, name)) {
     check_exchange(builder, call, name);

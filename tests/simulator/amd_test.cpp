@@ -57,6 +57,21 @@ TEST_CASE("fmed3 clamps, and loses NaN") {
         std::vector{bits(3), bits(240), bits(-240), bits(-0.0F), bits(-240)});
 }
 
+TEST_CASE("fmed3 tells a signalling NaN from a quiet one, until gfx12") {
+  constexpr uint64_t signalling = 0x7F800001;
+  const auto medians = [&](const std::string& target) {
+    return evaluate(target, "float", "float", "%r = call float @llvm.amdgcn.fmed3(float %a, float %b, float %c)",
+                    {{signalling, bits(1), bits(2)}, {bits(1), signalling, bits(2)}, {bits(1), bits(2), signalling}});
+  };
+  for (const std::string target : {"gfx90a", "gfx942", "gfx950", "gfx1100"}) {
+    const auto results = medians(target);
+    CHECK(real(results[0]) == 2);
+    CHECK(real(results[1]) == 2);
+    CHECK(std::isnan(real(results[2])));
+  }
+  CHECK(medians("gfx1201") == std::vector(3, bits(1)));
+}
+
 TEST_CASE("the transcendental instructions flush subnormals") {
   const auto of = [](const std::string& name, float value) {
     return real(evaluate("gfx90a", "float", "float", "%r = call float @llvm.amdgcn." + name + "(float %a)",
@@ -99,6 +114,9 @@ TEST_CASE("update.dpp moves values within rows of 16") {
         tabulate(64, [](int lane) { return lane / 16 % 2 == 1 ? 99 + (lane / 16 * 16) : -1; }));
   CHECK(dpp("gfx942", 0x143, "i32 12, i32 1, i1 false") ==
         tabulate(64, [](int lane) { return lane >= 32 && lane % 16 < 4 ? 131 : -1; }));
+  // The rows before a broadcast get all ones, not the zero of a lane that is out of range.
+  CHECK(dpp("gfx942", 0x143, "i32 15, i32 15, i1 true") ==
+        tabulate(64, [](int lane) { return lane >= 32 ? 131 : -1; }));
 }
 
 TEST_CASE("the other exchanges between lanes") {
