@@ -61,9 +61,10 @@ std::string describe(const Call& call) {
 Artifact compile(const Recipe& recipe, const Key& key, const Backend& backend, const Call& call) {
   const std::string target = backend.target().full_name();
   if (!jit_allowed()) {
-    throw Error(fmt::format("{}: the cache in '{}' has no code for {} on {}, and OCTILE_JIT=off forbids compiling it; "
-                            "run this call once without OCTILE_JIT",
-                            key.kernel, runtime::cache_directory(), describe(call), target));
+    throw UsageError(
+        fmt::format("{}: the cache in '{}' has no code for {} on {}, and OCTILE_JIT=off forbids compiling it; "
+                    "run this call once without OCTILE_JIT",
+                    key.kernel, runtime::cache_directory(), describe(call), target));
   }
   Artifact artifact = recipe.compile();
   ++compiles;

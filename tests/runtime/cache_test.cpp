@@ -209,7 +209,7 @@ TEST_CASE_FIXTURE(Rig, "OCTILE_JIT=off allows only what is cached") {
   launch();
   const Setting off("OCTILE_JIT", "off");
   launch();
-  CHECK_REFUSED(Error, "no code for (f32[4, 8], f32[4, 8]) on sim:sm_90a, and OCTILE_JIT=off", launch("other"));
+  CHECK_REFUSED(UsageError, "no code for (f32[4, 8], f32[4, 8]) on sim:sm_90a, and OCTILE_JIT=off", launch("other"));
   const Setting misspelt("OCTILE_JIT", "of");
   CHECK_REFUSED(UsageError, "OCTILE_JIT is 'of'", launch("other"));
   CHECK(compiles() == 1);
