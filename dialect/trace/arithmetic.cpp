@@ -66,8 +66,11 @@ Shape common_shape(mlir::ValueRange values, std::string_view function, Where whe
 /// sign.
 void check_literal(std::string_view function, const Operand& operand, DType dtype) {
   constexpr std::array reads_sign{"/", "%", ">>", "ceil_div", "<", "<=", ">", ">=", "maximum", "minimum"};
-  if (operand.kind == Operand::Kind::integer && is_integer(dtype) &&
-      !llvm::isIntN(8 * size_of(dtype), operand.integer) && llvm::is_contained(reads_sign, function))
+  if (operand.kind != Operand::Kind::integer || !is_integer(dtype) || !llvm::is_contained(reads_sign, function)) return;
+  if (operand.integer < 0 && operand.real > 0)
+    fail(operand.where, "{}: {} does not fit in i64, and there is no unsigned type; pass at most INT64_MAX", function,
+         static_cast<uint64_t>(operand.integer));
+  if (!llvm::isIntN(8 * size_of(dtype), operand.integer))
     fail(operand.where, "{}: {} does not fit in {}; cast the tile to a wider type first", function, operand.integer,
          name_of(dtype));
 }

@@ -11,13 +11,13 @@ namespace {
 thread_local Tracer* active = nullptr;
 std::atomic<uint32_t> traces{0};
 
-/// A literal in a format that holds every double and every i64.
+/// A literal in a format that holds every double and every 64-bit integer. Only `real` knows the sign of a uint64_t.
 llvm::APFloat exactly(const Operand& literal) {
   llvm::APFloat value(literal.real);
   bool lost = false;
   value.convert(llvm::APFloat::IEEEquad(), llvm::APFloat::rmTowardZero, &lost);
   if (literal.kind != Operand::Kind::real)
-    value.convertFromAPInt(llvm::APInt(64, literal.integer), true, llvm::APFloat::rmTowardZero);
+    value.convertFromAPInt(llvm::APInt(64, literal.integer), literal.real < 0, llvm::APFloat::rmTowardZero);
   return value;
 }
 

@@ -139,6 +139,15 @@ TEST_CASE("the wider type is taken, and a literal takes its neighbour's") {
   Program::trace("types", body, Target::named("gfx942"), {});
 }
 
+TEST_CASE("an unsigned literal past INT64_MAX is positive beside a float, and a pattern of bits beside an integer") {
+  for_each_main_device([](Device device) {
+    const auto out = compute(device, {ramp(f32, {2}, 1), ramp(i64, {2}, 15)},
+                             [](const Tiles& in) -> Tiles { return {in[0] / UINT64_MAX, in[1] & ~uint64_t{7}}; });
+    CHECK_SAME(out[0], Plain::of(f32, {0x1p-64, 0x1p-63}));
+    CHECK_SAME(out[1], Plain::of(i64, {8, 16}));
+  });
+}
+
 TEST_CASE("a literal is rounded once") {
   // Through f32, the first two would become ties and round down. Through a double, so would the third.
   for_each_main_device([](Device device) {

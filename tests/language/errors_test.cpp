@@ -87,6 +87,7 @@ TEST_CASE("mistakes in arithmetic") {
   refuses("300 does not fit in i8", [] { zeros({4}, i8) + 300; });
   refuses("200 does not fit in i8", [] { maximum(zeros({4}, i8), 200); });
   refuses("2147483648 does not fit in i32", [] { (void)(iota(4) < int64_t{1} << 31); });
+  refuses("minimum: 18446744073709551615 does not fit in i64", [] { minimum(zeros({4}, i64), SIZE_MAX); });
   refuses("select: the condition is i32", [] { select(iota(4), 1, 2); });
   refuses("select: the shapes [4] and [3] do not broadcast", [] { select(iota(4) > 1, iota(3), 2); });
   refuses("maximum: the shapes [4] and [3] do not broadcast", [] { clamp(iota(4), iota(3), 2); });
