@@ -4,6 +4,9 @@ add_library(octile_test_main OBJECT main.cpp)
 target_link_libraries(octile_test_main PUBLIC doctest::doctest octile_headers fmt::fmt-header-only)
 target_include_directories(octile_test_main PUBLIC "${PROJECT_SOURCE_DIR}")
 
+add_library(octile_test_allocations OBJECT allocations.cpp)
+target_include_directories(octile_test_allocations PUBLIC "${PROJECT_SOURCE_DIR}")
+
 # A doctest program, run by CTest with a disk cache of its own.
 function(octile_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")

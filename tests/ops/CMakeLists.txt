@@ -6,7 +6,7 @@ target_link_libraries(octile_op_test_support PUBLIC octile_headers fmt::fmt-head
 octile_add_test(ops_test
   SOURCES accuracy_test.cpp arguments_test.cpp buffer.cpp edges_test.cpp fused_run.cpp launch_test.cpp layouts_test.cpp
           reference_test.cpp
-  LINK octile octile_op_test_support ${CMAKE_DL_LIBS})
+  LINK octile octile_op_test_support octile_test_allocations ${CMAKE_DL_LIBS})
 
 octile_add_test(ops_assembly_test SOURCES assembly_test.cpp LINK octile octile_op_test_support)
 target_compile_definitions(ops_assembly_test PRIVATE OCTILE_LLVM_BIN="${OCTILE_LLVM_BIN}")

@@ -3,25 +3,11 @@
 #include <dlfcn.h>
 
 #include <cmath>
-#include <cstdlib>
-#include <new>
 
 #include "octile/dispatcher.h"
+#include "tests/allocations.h"
 #include "tests/devices.h"
 #include "tests/ops/fused_run.h"
-
-namespace {
-thread_local uint64_t allocations = 0;
-} // namespace
-
-// The library's allocations come here too.
-void* operator new(size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(bytes == 0 ? 1 : bytes)) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 
 namespace octile::test {
 namespace {
@@ -167,16 +153,16 @@ TEST_CASE("prepare writes nothing, and what follows it allocates nothing") {
       const FusedRun run(device, with_everything(shape, 72));
       const ops::FusedRmsFp8GroupQuant args = run.arguments();
       run.upload();
-      const uint64_t cold = allocations;
+      const uint64_t cold = allocations();
       ops::prepare(device, args);
-      REQUIRE(allocations > cold);
+      REQUIRE(allocations() > cold);
       CHECK(run.q->download().elements == run.q->initial());
 
       // Simulating a kernel does allocate.
-      const uint64_t before = allocations;
+      const uint64_t before = allocations();
       ops::prepare(device, args);
       if (is_gpu(device)) ops::fused_rms_fp8_group_quant(device.stream(), args);
-      const uint64_t after = allocations;
+      const uint64_t after = allocations();
       CHECK(after == before);
       device.stream().synchronize();
     }

@@ -1,21 +1,8 @@
-#include <new>
-
+#include "tests/allocations.h"
 #include "tests/runtime/checks.h"
 
 using namespace octile;
 using namespace octile::testing;
-
-namespace {
-thread_local size_t allocations = 0;
-}
-
-void* operator new(size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(bytes == 0 ? 1 : bytes)) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 
 TEST_CASE_FIXTURE(FreshCache, "a prepared launch does not allocate, compile, load or synchronise") {
   FakeBackend backend;
@@ -38,11 +25,11 @@ TEST_CASE_FIXTURE(FreshCache, "a prepared launch does not allocate, compile, loa
   }
 
   const Dispatcher dispatcher("norm", always(artifact));
-  const size_t cold = allocations;
+  const size_t cold = test::allocations();
   dispatcher.prepare(backend.device(), call);
-  const size_t warm = allocations;
+  const size_t warm = test::allocations();
   for (int i = 0; i < 10; ++i) dispatcher.launch(backend.stream(), call);
-  const size_t after = allocations;
+  const size_t after = test::allocations();
 
   CHECK(warm > cold);
   CHECK(after == warm);
