@@ -24,10 +24,12 @@ struct Kernel::State {
   Dispatcher dispatcher;
 };
 
-Kernel::Kernel(std::string name, std::function<void(Builder&)> body)
-    : state_(std::make_shared<State>(name, [name, body = std::move(body)](const Target& target, const Call& call) {
-        return Program::trace(name, body, target, call);
-      })) {}
+Kernel::Kernel(std::string name, std::function<void(Builder&)> body) {
+  State::Tracing tracing = [name, body = std::move(body)](const Target& target, const Call& call) {
+    return Program::trace(name, body, target, call);
+  };
+  state_ = std::make_shared<State>(std::move(name), std::move(tracing));
+}
 
 Kernel::Kernel(const Program& program)
     : state_(std::make_shared<State>(program.name(), [text = program.text()](const Target&, const Call& call) {

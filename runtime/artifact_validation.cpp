@@ -52,6 +52,7 @@ bool is_valid(const Key& key, const Expression& expression) {
 Flaw find_flaw(const Key& key, const Launch& launch) {
   if (launch.symbol.empty()) return "it names no function";
   if (launch.threads < 1 || launch.threads > 1024) return "it has " + std::to_string(launch.threads) + " threads";
+  if (launch.cluster < 1 || launch.cluster > 16) return "it has clusters of " + std::to_string(launch.cluster);
   if (launch.shared_bytes < 0) return "its shared memory has a negative size";
   if (launch.grid.empty() || launch.grid.size() > 3) return "its grid does not have one to three axes";
   for (size_t axis = 0; axis < launch.grid.size(); ++axis)

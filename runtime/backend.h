@@ -26,8 +26,13 @@ struct LaunchRequest {
   const Artifact& artifact;
   size_t launch_index;                   ///< Into artifact.launches.
   const Call& call;                      ///< For the simulator, which checks accesses against the tensors.
-  std::array<uint32_t, 3> grid;          ///< No axis is 0, or past Backend::max_grid.
+  std::array<uint32_t, 3> grid;          ///< In clusters. No axis is 0, or has blocks past Backend::max_grid.
   std::span<const std::byte> parameters; ///< Packed as Launch::parameters says.
+
+  /// The grid in blocks. A cluster's lie side by side on the first axis.
+  std::array<uint32_t, 3> blocks() const {
+    return {grid[0] * artifact.launches[launch_index].cluster, grid[1], grid[2]};
+  }
 };
 
 class Backend {

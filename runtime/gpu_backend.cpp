@@ -57,8 +57,9 @@ void GpuBackend::launch(const Module& module, const Stream& stream, const Launch
 
 void GpuBackend::submit(Handle function, const Stream& stream, const LaunchRequest& request, void** extra) {
   const Launch& launch = request.artifact.launches[request.launch_index];
-  const Status status = driver_.launch(function, request.grid[0], request.grid[1], request.grid[2], launch.threads, 1,
-                                       1, launch.shared_bytes, stream.native(), nullptr, extra);
+  const auto [x, y, z] = request.blocks();
+  const Status status =
+      driver_.launch(function, x, y, z, launch.threads, 1, 1, launch.shared_bytes, stream.native(), nullptr, extra);
   if (status != success) driver_.fail(driver_.launch.name, status, request.artifact.key.kernel);
 }
 

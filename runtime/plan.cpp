@@ -102,6 +102,7 @@ Plan::Plan(Artifact artifact, const Backend& backend) : artifact_(std::move(arti
 Plan::Stage Plan::digest(const Launch& launch, const Backend& backend) {
   Stage stage;
   stage.piece = backend.max_grid(launch.threads);
+  stage.piece[0] /= launch.cluster;
   std::ranges::copy(stage.piece, stage.reach.begin());
 
   uint32_t& end = stage.parameter_bytes;

@@ -19,7 +19,7 @@ template <class... Features> constexpr uint32_t with(Features... features) {
 
 using enum Feature;
 
-constexpr uint32_t ampere = with(nan_max);
+constexpr uint32_t ampere = with(nan_max, refined_division);
 constexpr uint32_t ada = ampere | with(fp8_ocp, fp8_saturates, fp8_from_f16);
 constexpr uint32_t hopper = ada | with(dependent_launch);
 
@@ -29,14 +29,15 @@ struct Record {
   int wave_size;
   int shared_kib;
   uint32_t features;
+  int max_cluster = 1;
 };
 
 constexpr std::array<Record, 10> records{{
     {"sm_80", Vendor::nvidia, 32, 163, ampere},
     {"sm_89", Vendor::nvidia, 32, 99, ada},
-    {"sm_90a", Vendor::nvidia, 32, 227, hopper},
-    {"sm_100a", Vendor::nvidia, 32, 227, hopper},
-    {"sm_120", Vendor::nvidia, 32, 99, hopper},
+    {"sm_90a", Vendor::nvidia, 32, 227, hopper, 8},
+    {"sm_100a", Vendor::nvidia, 32, 227, hopper, 8},
+    {"sm_120", Vendor::nvidia, 32, 99, hopper, 8},
     {"gfx90a", Vendor::amd, 64, 64, with()},
     {"gfx942", Vendor::amd, 64, 64, with(fp8_fnuz)},
     {"gfx950", Vendor::amd, 64, 160, with(fp8_ocp, nan_max)},
@@ -53,6 +54,7 @@ std::optional<Target> listed(std::string_view name) {
                 .isa = std::string(name),
                 .vendor = record->vendor,
                 .wave_size = record->wave_size,
+                .max_cluster = record->max_cluster,
                 .shared_bytes = int64_t{record->shared_kib} * 1024,
                 .features = record->features};
 }

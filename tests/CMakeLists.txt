@@ -17,7 +17,5 @@ function(octile_add_test name)
 endfunction()
 
 foreach(suite runtime simulator layout lit language ops tools)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt")
-    add_subdirectory(${suite})
-  endif()
+  add_subdirectory(${suite})
 endforeach()

@@ -100,6 +100,7 @@ struct Launch {
   std::vector<Parameter> parameters;
   std::vector<Expression> grid; ///< One to three axes. Nothing is launched if one is below 1.
   int32_t threads = 0;
+  int32_t cluster = 1;         ///< Blocks that run together at each point of the grid. The code declares the same.
   int32_t shared_bytes = 0;    ///< Dynamic shared memory.
   bool waits_for_grid = false; ///< It waits for the kernel ahead of it, and so may be launched as a dependent.
 

@@ -19,6 +19,7 @@ enum class Feature : uint8_t {
   fp8_from_f16,     ///< They also convert straight from f16.
   nan_max,          ///< A maximum that keeps NaN is one instruction.
   dependent_launch, ///< A kernel can start before the one ahead of it in the stream ends.
+  refined_division, ///< One Newton step makes the approximate reciprocal exact, and spares a division its branches.
 };
 
 /// A chip that Octile generates code for, as plain data.
@@ -29,6 +30,7 @@ struct OCTILE_API Target {
   bool simulated = false;   ///< The code is for the simulator, and keeps its source lines.
   int wave_size = 32;       ///< Lanes in a warp.
   int max_threads = 1024;   ///< Threads in a block.
+  int max_cluster = 1;      ///< Blocks that can run together and write to each other's shared memory.
   int64_t shared_bytes = 0; ///< Shared memory that one block can have.
   uint32_t features = 0;    ///< Bit i is Feature i.
 

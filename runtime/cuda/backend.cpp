@@ -102,7 +102,7 @@ private:
       return;
     }
     LaunchAttribute dependent{.id = programmatic_stream_serialization, .value = {1}};
-    const LaunchConfig config{.grid = request.grid,
+    const LaunchConfig config{.grid = request.blocks(),
                               .block = {static_cast<unsigned>(launch.threads), 1, 1},
                               .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
                               .stream = stream.native(),
