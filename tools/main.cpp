@@ -17,6 +17,7 @@ namespace {
 
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
+constexpr const char* commands_remedy = "use run, compile, ops or devices, or see `octile --help`";
 
 /// An unset shell variable gives an empty value, which must not pass for the default.
 std::string check_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
@@ -97,11 +98,12 @@ int dispatch(int argc, char** argv) {
       print(help.str());
       return 0;
     }
+    if (app.get_subcommands().empty() && argc > 1 && argv[1][0] != '-')
+      throw CommandLineError(std::string("there is no command '") + argv[1] + "'; " + commands_remedy);
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
     throw CommandLineError(std::string(error.what()) + "; see `octile " + command + "--help`");
   }
-  if (app.get_subcommands().empty())
-    throw CommandLineError("a command is missing; use run, compile, ops or devices, or see `octile --help`");
+  if (app.get_subcommands().empty()) throw CommandLineError(std::string("a command is missing; ") + commands_remedy);
   return 0;
 }
 

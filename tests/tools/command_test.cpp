@@ -405,6 +405,7 @@ TEST_CASE("ops, devices and help") {
   CHECK(help.status == 0);
   CHECK(contains(help.out, "--rename"));
 
+  check_failed(octile({"execute", op}), 2, "there is no command 'execute'; use run, compile");
   for (const char* word : {"ops", "devices", "--help", "--version"})
     check_failed(run_process({"sh", "-c", R"(exec "$0" "$1" >/dev/full)", OCTILE_COMMAND, word}), 1,
                  "cannot write standard output");
