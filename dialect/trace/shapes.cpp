@@ -126,11 +126,12 @@ Tile min(const Operand& x, int axis, Keep keep) { return reduce("min", oct::Comb
 
 Tile mean(const Operand& x, int axis, Keep keep) {
   const Where where = x.where;
-  const Tile total = reduce("mean", oct::Combine::add, x, axis, keep);
-  const int64_t count = x.tile.shape()[trace::resolve_axis(axis, x.tile.rank(), where)];
-  // A 16-bit type cannot hold most counts, so the division is in f32.
-  const Tile quotient = Operand(cast({total, where}, f32), where) / Operand(count, where);
-  return cast({quotient, where}, is_float(total.dtype()) ? total.dtype() : f32);
+  const DType dtype = oct::dtype_of(Tracer::current(where).value_of(x));
+  // A narrow type holds the mean, but often neither the sum nor the count. FP8 is left for `reduce` to refuse.
+  const Tile wide = cast(x, is_fp8(dtype) ? dtype : f32);
+  const Tile total = reduce("mean", oct::Combine::add, {wide, where}, axis, keep);
+  const int64_t count = wide.shape()[trace::resolve_axis(axis, wide.rank(), where)];
+  return cast({Operand(total, where) / Operand(count, where), where}, is_float(dtype) ? dtype : f32);
 }
 
 } // namespace octile

@@ -149,6 +149,16 @@ TEST_CASE("reductions keep NaN and the sign of zero, whatever the padding") {
   });
 }
 
+TEST_CASE("mean is right where the sum would overflow the tile's type") {
+  for_each_main_device([](Device device) {
+    const auto out = compute(device, {ramp(f16, {4096}, 100, 0), ramp(i8, {8}, 100), ramp(i32, {4}, 0x1p30, 0)},
+                             [](const Tiles& in) -> Tiles { return {mean(in[0]), mean(in[1]), mean(in[2])}; });
+    CHECK_SAME(out[0], ramp(f16, {}, 100));
+    CHECK_SAME(out[1], ramp(f32, {}, 103.5));
+    CHECK_SAME(out[2], ramp(f32, {}, 0x1p30));
+  });
+}
+
 TEST_CASE("mean divides the sum in f32") {
   // A bf16 cannot hold 257.
   Plain one_hot = ramp(bf16, {257}, 0, 0);
