@@ -1,4 +1,4 @@
 octile_add_room(octile_simulator
-  amd.cpp backend.cpp builder.cpp decode.cpp floating.cpp integer.cpp interpreter.cpp memory.cpp nvidia.cpp races.cpp
-  registers.cpp)
+  access_log.cpp amd.cpp backend.cpp builder.cpp cluster.cpp decode.cpp floating.cpp integer.cpp interpreter.cpp
+  mbarriers.cpp memory.cpp nvidia.cpp nvidia_cluster.cpp ordering.cpp races.cpp registers.cpp)
 target_link_libraries(octile_simulator PRIVATE Octile::LLVM)

@@ -115,7 +115,7 @@ public:
     const Launch& launch = request.artifact.launches[request.launch_index];
     const DefaultFloatingPoint environment;
     interpret(program, {.kernel = request.artifact.key.kernel.empty() ? launch.symbol : request.artifact.key.kernel,
-                        .blocks = request.grid,
+                        .blocks = request.blocks(),
                         .threads = launch.threads,
                         .lanes = target_.wave_size,
                         .shared_bytes = launch.shared_bytes,
@@ -165,6 +165,12 @@ private:
     if (launch.shared_bytes < 0 || launch.shared_bytes > target_.shared_bytes)
       refuse(fmt::format("asks for {} bytes of shared memory, and a block can have {}", launch.shared_bytes,
                          target_.shared_bytes));
+    if (launch.cluster != program.cluster)
+      refuse(fmt::format("declares clusters of {} blocks, and its plan has clusters of {}", program.cluster,
+                         launch.cluster));
+    if (launch.cluster < 1 || launch.cluster > target_.max_cluster)
+      refuse(fmt::format("has clusters of {} blocks, and a cluster can have 1 to {}", launch.cluster,
+                         target_.max_cluster));
     if (!std::ranges::equal(launch.parameters, program.parameters, [](const Parameter& planned, ParameterType taken) {
           return size_of(planned.type) == taken.bytes;
         }))

@@ -9,6 +9,7 @@
 #include <llvm/IR/CFG.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
@@ -27,6 +28,7 @@ using llvm::dyn_cast;
 using llvm::isa;
 
 constexpr unsigned shared_address_space = 3;
+constexpr unsigned cluster_address_space = 7;
 constexpr Word longest_memset = 4096;
 
 template <class Printable> std::string text_of(const Printable& printable) {
@@ -50,6 +52,7 @@ public:
       : function_(function), layout_(function.getDataLayout()), builder_(target) {}
 
   Program run() && {
+    builder_.program().cluster = declared_cluster();
     for (const llvm::Argument& argument : function_.args()) {
       const Element type = element_of(argument.getType());
       if (length_of(argument.getType()) != 1 || argument.hasByValAttr()) unknown("the parameter " + text_of(argument));
@@ -82,6 +85,16 @@ private:
     builder_.refuse("the simulator has no model of " + what + ", in " + function_.getName().str());
   }
 
+  int declared_cluster() const {
+    const llvm::Attribute attribute = function_.getFnAttribute("nvvm.cluster_dim");
+    if (!attribute.isValid()) return 1;
+    llvm::StringRef text = attribute.getValueAsString();
+    int blocks = 0;
+    if (text.consumeInteger(10, blocks) || !(text.empty() || text == ",1" || text == ",1,1"))
+      unknown("clusters of the shape " + attribute.getValueAsString().str());
+    return blocks;
+  }
+
   uint32_t next_op() { return static_cast<uint32_t>(builder_.program().ops.size()); }
 
   Element element_of(const llvm::Type* type) const {
@@ -98,6 +111,7 @@ private:
       const unsigned space = scalar->getPointerAddressSpace();
       const auto bits = static_cast<int>(layout_.getPointerSizeInBits(space));
       if (space == shared_address_space) return {pointer, bits, Space::shared};
+      if (space == cluster_address_space && builder_.target().max_cluster > 1) return {pointer, bits, Space::cluster};
       if (space <= 1) return {pointer, bits, Space::global};
     }
     unknown("the type " + text_of(*type));
@@ -182,7 +196,7 @@ private:
   }
 
   Regs model(const Instruction& instruction) {
-    for (const auto models : {model_integer, model_floating, model_nvidia, model_amd})
+    for (const auto models : {model_integer, model_floating, model_nvidia, model_nvidia_cluster, model_amd})
       if (std::optional<Regs> result = models(builder_, instruction)) return *result;
     unknown(std::string(instruction.name));
   }
@@ -278,7 +292,10 @@ private:
     case llvm::Instruction::IntToPtr:
       return builder_.map(first_operand, std::min(instruction.type.bits, address_bits), instruction.arguments);
     case llvm::Instruction::AddrSpaceCast:
-      if (instruction.type.space != instruction.arguments[0].type.space) unknown("generic pointers to shared memory");
+      if (const Space from = instruction.arguments[0].type.space, to = instruction.type.space;
+          from != to && (from != Space::shared || to != Space::cluster))
+        unknown(to == Space::shared && from == Space::cluster ? "a cast from a cluster's shared memory to a block's"
+                                                              : "generic pointers to shared memory");
       return instruction.arguments[0].regs;
     default:
       return model(instruction);
@@ -378,8 +395,19 @@ private:
     }
   }
 
+  Instruction instruction_of(const llvm::CallInst& call, std::string_view name) {
+    Instruction instruction{name, element_of(call.getType()), {}};
+    for (const llvm::Value* argument : call.args()) instruction.arguments.push_back(value_of(argument));
+    return instruction;
+  }
+
   Regs call(const llvm::CallInst& call) {
-    if (call.isInlineAsm()) unknown("the inline assembly " + text_of(*call.getCalledOperand()));
+    if (const auto* assembly = dyn_cast<llvm::InlineAsm>(call.getCalledOperand())) {
+      const Instruction instruction = instruction_of(call, assembly->getAsmString());
+      if (std::optional<Regs> result = model_assembly(builder_, instruction, assembly->getConstraintString()))
+        return *result;
+      unknown("the inline assembly " + text_of(*assembly));
+    }
     switch (const llvm::Intrinsic::ID id = call.getIntrinsicID()) {
     case llvm::Intrinsic::not_intrinsic:
       unknown("a call to " + call.getCalledOperand()->getName().str());
@@ -393,9 +421,7 @@ private:
       memset(call);
       return {};
     default:
-      Instruction instruction{llvm::Intrinsic::getBaseName(id), element_of(call.getType()), {}};
-      for (const llvm::Value* argument : call.args()) instruction.arguments.push_back(value_of(argument));
-      return model(instruction);
+      return model(instruction_of(call, llvm::Intrinsic::getBaseName(id)));
     }
   }
 

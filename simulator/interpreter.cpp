@@ -1,4 +1,5 @@
-// Blocks run one after another, and a block's warps take turns from one block barrier to the next.
+// Clusters run one after another, and a cluster's warps take turns, each until it must wait for another. Without
+// clusters, each block is a cluster of one.
 //
 // A warp is a list of strands, each some lanes at one op. The strand at the earliest op runs, and strands that meet
 // merge. That is only for speed: every lane computes what a lone thread would, a collective waits for its members, and
@@ -13,6 +14,8 @@
 #include <fmt/format.h>
 
 #include "octile/error.h"
+#include "simulator/cluster.h"
+#include "simulator/warp.h"
 
 namespace octile::simulator {
 namespace {
@@ -39,74 +42,51 @@ private:
   uint64_t state_;
 };
 
-struct Strand {
-  uint32_t at;
-  LaneMask lanes;
-  bool waiting; ///< At a collective, for other threads.
-};
-
-struct Warp {
-  int first_thread = 0;
-  LaneMask lanes = 0;   ///< Those that the block has.
-  LaneMask unready = 0; ///< Those that have yet to wait for the kernel ahead.
-  std::vector<Strand> strands;
-  std::vector<Word> registers;
-
-  /// Gives the strand that the lanes are now part of.
-  Strand& park(Strand strand) {
-    for (Strand& other : strands) {
-      if (other.at != strand.at || other.waiting != strand.waiting) continue;
-      other.lanes |= strand.lanes;
-      return other;
-    }
-    return strands.emplace_back(strand);
-  }
-
-  int thread_of(LaneMask mask) const { return first_thread + std::countr_zero(mask); }
-};
-
 class Interpreter {
 public:
   Interpreter(const Program& program, const Grid& grid)
       : program_(program), grid_(grid), lanes_(grid.lanes), random_(grid.seed),
-        memory_(program, grid.tensors, grid.shared_bytes, grid.threads, grid.lanes) {
-    for (int first = 0; first < grid.threads; first += lanes_) {
-      order_.push_back(static_cast<int>(warps_.size()));
-      Warp& warp = warps_.emplace_back();
-      warp.first_thread = first;
-      warp.lanes = low_bits(std::min(lanes_, grid.threads - first));
-      warp.registers.resize(static_cast<size_t>(program.registers) * lanes_);
-      for (const Preset& preset : program.presets) fill(warp, preset);
+        memory_(program, grid.tensors, grid.shared_bytes, grid.threads, grid.lanes), cluster_(program, memory_) {
+    for (int rank = 0; rank < program.cluster; ++rank) {
+      for (int first = 0; first < grid.threads; first += lanes_) {
+        order_.push_back(static_cast<int>(warps_.size()));
+        Warp& warp = warps_.emplace_back();
+        warp.first_thread = (rank * grid.threads) + first;
+        warp.lanes = low_bits(std::min(lanes_, grid.threads - first));
+        warp.row_words = lanes_;
+        warp.registers.resize(static_cast<size_t>(program.registers) * lanes_);
+        for (const Preset& preset : program.presets) fill(warp, preset);
+      }
     }
     std::ranges::copy_if(program.presets, std::back_inserter(block_indices_),
                          [](const Preset& preset) { return preset.kind == Preset::Kind::block; });
   }
 
   void run() {
-    // A stride with no factor in common with the count visits every block once, with no table.
-    const auto [width, height, depth] = grid_.blocks;
-    const uint64_t count = uint64_t{width} * height * depth;
+    // A stride with no factor in common with the count visits every cluster once, with no table.
+    const uint64_t width = grid_.blocks[0] / program_.cluster;
+    const uint64_t height = grid_.blocks[1];
+    const uint64_t count = width * height * grid_.blocks[2];
     if (count == 0) return;
     uint64_t stride = 1 + random_.below(count);
     while (std::gcd(stride, count) != 1) ++stride;
     uint64_t index = random_.below(count);
     try {
       for (uint64_t done = 0; done < count; ++done, index = (index + stride) % count) {
-        block_ = {index % width, (index / width) % height, index / width / height};
-        run_block();
+        block_ = {index % width * program_.cluster, (index / width) % height, index / width / height};
+        run_cluster();
       }
     } catch (const Fault& fault) {
       const std::string& site = program_.sites[fault.site];
       throw DeviceError(fmt::format("{}{}{}: block ({}, {}, {}), thread {}: {}", site, site.empty() ? "" : ": ",
-                                    grid_.kernel, block_[0], block_[1], block_[2], fault.thread, fault.message));
+                                    grid_.kernel, block_[0] + (fault.thread / grid_.threads), block_[1], block_[2],
+                                    fault.thread % grid_.threads, fault.message));
     }
   }
 
 private:
-  Word* row(Warp& warp, Reg reg) const { return warp.registers.data() + (static_cast<size_t>(reg) * lanes_); }
-
   void fill(Warp& warp, const Preset& preset) const {
-    Word* words = row(warp, preset.reg);
+    Word* words = warp.row(preset.reg);
     const auto all = [&](Word value) { std::fill_n(words, lanes_, value); };
     switch (preset.kind) {
     case Preset::Kind::constant:
@@ -114,11 +94,11 @@ private:
     case Preset::Kind::parameter:
       return all(grid_.parameters[preset.value]);
     case Preset::Kind::thread:
-      return std::iota(words, words + lanes_, warp.first_thread);
+      return std::iota(words, words + lanes_, warp.first_thread % grid_.threads);
     case Preset::Kind::lane:
       return std::iota(words, words + lanes_, 0);
     case Preset::Kind::block:
-      return all(block_[preset.value]);
+      return all(block_[preset.value] + (preset.value == 0 ? warp.first_thread / grid_.threads : 0));
     case Preset::Kind::block_size:
       return all(grid_.threads);
     case Preset::Kind::grid_size:
@@ -126,43 +106,79 @@ private:
     }
   }
 
-  void run_block() {
-    memory_.start_block();
+  void run_cluster() {
+    memory_.start_cluster();
+    cluster_.start();
     for (Warp& warp : warps_) {
       for (const Preset& preset : block_indices_) fill(warp, preset);
       warp.strands = {{0, warp.lanes, false}};
       warp.unready = grid_.waits_for_grid ? warp.lanes : 0;
+      warp.arrival = Arrival::none;
     }
-    do {
+    while (!std::ranges::all_of(warps_, &Warp::ended)) {
+      bool moved = false;
       random_.shuffle(order_);
-      for (const int warp : order_) run_warp(warps_[warp]);
-    } while (pass_block_barrier());
+      for (const int warp : order_) moved |= run_warp(warps_[warp]);
+      for (int rank = 0; rank < program_.cluster; ++rank) moved |= pass_block_barrier(rank);
+      moved |= cluster_.complete_barrier(warps_);
+      if (!moved && !cluster_.time_out(warps_)) report_deadlock();
+    }
+    memory_.end_cluster();
   }
 
-  /// Called when no warp can go on. False if that is because every thread has ended.
-  bool pass_block_barrier() {
-    const auto waiter = std::ranges::find_if(warps_, [](const Warp& warp) { return !warp.strands.empty(); });
-    if (waiter == warps_.end()) return false;
+  std::span<Warp> warps_of(int rank) {
+    const size_t count = warps_.size() / program_.cluster;
+    return std::span(warps_).subspan(rank * count, count);
+  }
 
-    for (Warp& warp : warps_)
-      for (const Strand& strand : warp.strands)
-        if (const Op& op = program_.ops[strand.at]; op.kind != OpKind::block_barrier)
-          report_deadlock(warp, strand, warp, members_of(warp, op, strand.lanes) & ~strand.lanes);
-    const Strand& first = waiter->strands.front();
-    for (const Warp& warp : warps_) {
-      const auto here = std::ranges::find(warp.strands, first.at, &Strand::at);
-      const LaneMask absent = warp.lanes & ~(here == warp.strands.end() ? 0 : here->lanes);
-      if (absent != 0) report_deadlock(*waiter, first, warp, absent);
-    }
+  static LaneMask absent_from(const Warp& warp, uint32_t at) {
+    const auto here = std::ranges::find(warp.strands, at, &Strand::at);
+    return warp.lanes & ~(here == warp.strands.end() ? 0 : here->lanes);
+  }
 
-    memory_.block_barrier();
-    for (Warp& warp : warps_) warp.strands[0] = {warp.strands[0].at + 1, warp.lanes, false};
+  /// False unless every thread of the block is at one block barrier.
+  bool pass_block_barrier(int rank) {
+    const std::span<Warp> warps = warps_of(rank);
+    if (warps.front().ended()) return false;
+    const uint32_t at = warps.front().strands.front().at;
+    if (program_.ops[at].kind != OpKind::block_barrier ||
+        std::ranges::any_of(warps, [&](const Warp& warp) { return absent_from(warp, at) != 0; }))
+      return false;
+    memory_.block_barrier(rank);
+    for (Warp& warp : warps) warp.strands[0] = {at + 1, warp.lanes, false};
     return true;
+  }
+
+  /// Called when no warp can go on. A wait within a warp is reported first, since it holds up the wider ones.
+  [[noreturn]] void report_deadlock() {
+    for (Warp& warp : warps_) {
+      LaneMask alive = 0;
+      for (const Strand& strand : warp.strands) alive |= strand.lanes;
+      for (const Strand& strand : warp.strands) {
+        const Op& op = program_.ops[strand.at];
+        if (op.kind == OpKind::block_barrier) continue;
+        const LaneMask members = is_cluster_barrier(op.kind) ? alive : members_of(warp, op, strand.lanes);
+        if (members != strand.lanes) report_deadlock(warp, strand, warp, members & ~strand.lanes);
+      }
+    }
+    const Warp& waiter = *std::ranges::find_if_not(warps_, &Warp::ended);
+    const Strand& strand = waiter.strands.front();
+    if (program_.ops[strand.at].kind == OpKind::cluster_wait) {
+      for (const Warp& warp : warps_)
+        if (!warp.ended() && warp.arrival != Arrival::pending)
+          report_deadlock(waiter, strand, warp, warp.strands.front().lanes);
+    } else {
+      for (const Warp& warp : warps_of(waiter.first_thread / grid_.threads))
+        if (const LaneMask absent = absent_from(warp, strand.at); absent != 0)
+          report_deadlock(waiter, strand, warp, absent);
+    }
+    throw InternalError(grid_.kernel + ": the simulator's threads are all waiting, but for no other thread");
   }
 
   [[noreturn]] void report_deadlock(const Warp& warp, const Strand& strand, const Warp& other, LaneMask absent) const {
     const auto noun = [](const Op& op) {
       if (op.kind == OpKind::exchange) return "shuffle";
+      if (is_cluster_barrier(op.kind)) return "cluster barrier";
       return op.kind == OpKind::warp_barrier ? "warp barrier" : "barrier";
     };
     std::string fate = "has ended";
@@ -173,28 +189,33 @@ private:
       fate = fmt::format("waits at a different {}{}{}", noun(op), site.empty() ? "" : " at ", site);
     }
     const Op& op = program_.ops[strand.at];
-    throw Fault{
-        warp.thread_of(strand.lanes), op.site,
-        fmt::format("deadlock: this {0} waits for thread {1}, which {2}; move the {0} out of any branch or loop "
-                    "that differs between threads",
-                    noun(op), other.thread_of(absent), fate)};
+    throw Fault{warp.thread_of(strand.lanes), op.site,
+                fmt::format("deadlock: this {0} waits for {1}, which {2}; move the {0} out of any branch or loop "
+                            "that differs between threads",
+                            noun(op), memory_.name_of_thread(other.thread_of(absent)), fate)};
   }
 
-  /// Runs until each lane has ended, or waits for something that the warp cannot provide.
-  void run_warp(Warp& warp) {
+  /// Runs until each lane has ended, or waits for something that the warp cannot provide. False if none could run.
+  bool run_warp(Warp& warp) {
     // A collective that takes whoever is present goes last, to give the rest of the warp every chance to arrive.
     const auto urgency = [&](const Strand& strand) {
       const bool stuck = strand.waiting && program_.ops[strand.at].members != Members::present;
       return std::tuple(stuck, strand.waiting, strand.at);
     };
-    while (!warp.strands.empty()) {
+    bool moved = false;
+    while (!warp.ended()) {
       const auto next = std::ranges::min_element(warp.strands, {}, urgency);
-      if (std::get<0>(urgency(*next))) return;
+      if (std::get<0>(urgency(*next))) {
+        if (cluster_.wake(warp)) continue;
+        break;
+      }
+      moved = true;
       Strand strand = *next;
       warp.strands.erase(next);
       if (strand.waiting) run_collective(warp, program_.ops[strand.at++], strand.lanes);
       run_strand(warp, strand.at, strand.lanes);
     }
+    return moved;
   }
 
   void run_strand(Warp& warp, uint32_t at, LaneMask active) {
@@ -214,8 +235,8 @@ private:
         break;
       case OpKind::prefetch:
         for_each_lane(active, [&](int lane) {
-          memory_.check_prefetch(op, warp.first_thread + lane, row(warp, operands[0])[lane],
-                                 row(warp, operands[1])[lane]);
+          memory_.check_prefetch(op, warp.first_thread + lane, warp.row(operands[0])[lane],
+                                 warp.row(operands[1])[lane]);
         });
         break;
       case OpKind::exchange:
@@ -224,7 +245,19 @@ private:
         if (active == 0) return;
         run_collective(warp, op, active);
         break;
+      case OpKind::mbarrier_init:
+      case OpKind::mbarrier_inval:
+      case OpKind::mbarrier_fence:
+      case OpKind::mbarrier_arrive:
+      case OpKind::mbarrier_expect:
+      case OpKind::async_store:
+        cluster_.signal(warp, op, active);
+        break;
       case OpKind::block_barrier:
+      case OpKind::cluster_arrive:
+      case OpKind::cluster_arrive_relaxed:
+      case OpKind::cluster_wait:
+      case OpKind::mbarrier_wait:
         warp.park({at - 1, active, true});
         return;
       case OpKind::wait_for_grid:
@@ -236,7 +269,7 @@ private:
         warp.park({at, active, false});
         return;
       case OpKind::branch:
-        if (const LaneMask taken = true_lanes(row(warp, operands[0])) & active; taken != 0) {
+        if (const LaneMask taken = true_lanes(warp.row(operands[0])) & active; taken != 0) {
           warp.park({op.target, taken, false});
           active &= ~taken;
           if (active == 0) return;
@@ -258,11 +291,11 @@ private:
     return mask;
   }
 
-  void compute(Warp& warp, const Op& op, const Reg* operands, LaneMask active) const {
-    Word* result = row(warp, operands[0]);
+  static void compute(Warp& warp, const Op& op, const Reg* operands, LaneMask active) {
+    Word* result = warp.row(operands[0]);
     Word spare[max_lanes];
     const bool whole = active == warp.lanes;
-    op.lane_function(whole ? result : spare, row(warp, operands[1]), row(warp, operands[2]), row(warp, operands[3]),
+    op.lane_function(whole ? result : spare, warp.row(operands[1]), warp.row(operands[2]), warp.row(operands[3]),
                      op.bits, op.result_bits, 64 - std::countl_zero(active));
     if (!whole) for_each_lane(active, [&](int lane) { result[lane] = spare[lane]; });
   }
@@ -291,7 +324,7 @@ private:
   /// `size`, of an element, is a compile-time constant where it is common, so that each copy is one move.
   template <class Size> void transfer(Warp& warp, const Op& op, LaneMask active, Size size) {
     const std::span<const Reg> inputs = program_.inputs_of(op);
-    const Word* pointers = row(warp, inputs[0]);
+    const Word* pointers = warp.row(inputs[0]);
     const Word bytes = bytes_of(op);
     std::byte* places[max_lanes];
     for_each_lane(
@@ -300,7 +333,7 @@ private:
     const Word mask = low_bits(op.bits);
     size_t offset = 0;
     for (const Reg reg : op.kind == OpKind::load ? program_.results_of(op) : inputs.subspan(1)) {
-      Word* words = row(warp, reg);
+      Word* words = warp.row(reg);
       if (op.kind == OpKind::store) {
         for_each_lane(active, [&](int lane) { std::memcpy(places[lane] + offset, &words[lane], size); });
       } else {
@@ -324,20 +357,20 @@ private:
 
     const Word bytes = bytes_of(op);
     for (const int lane : lanes) {
-      std::byte* place = memory_.access(op, warp.first_thread + lane, row(warp, operands[1])[lane], bytes);
+      std::byte* place = memory_.access(op, warp.first_thread + lane, warp.row(operands[1])[lane], bytes);
       Word old = 0;
       Word updated = 0;
       std::memcpy(&old, place, bytes);
-      op.lane_function(&updated, &old, &row(warp, operands[2])[lane], &old, op.bits, op.bits, 1);
+      op.lane_function(&updated, &old, &warp.row(operands[2])[lane], &old, op.bits, op.bits, 1);
       std::memcpy(place, &updated, bytes);
-      row(warp, operands[0])[lane] = old;
+      warp.row(operands[0])[lane] = old;
     }
   }
 
   /// The lanes that must be at `op` for the `present` ones to pass it.
   LaneMask members_of(Warp& warp, const Op& op, LaneMask present) const {
     if (op.members != Members::first_input) return warp.lanes;
-    const Word* masks = row(warp, program_.inputs_of(op)[0]);
+    const Word* masks = warp.row(program_.inputs_of(op)[0]);
     LaneMask members = 0;
     for_each_lane(present, [&](int lane) {
       if (!has_lane(masks[lane], lane))
@@ -364,7 +397,7 @@ private:
       // Lanes with different masks pass different barriers, even at one op.
       for (LaneMask left = active; left != 0;) {
         LaneMask team = left;
-        if (op.members == Members::first_input) team &= row(warp, program_.inputs_of(op)[0])[std::countr_zero(left)];
+        if (op.members == Members::first_input) team &= warp.row(program_.inputs_of(op)[0])[std::countr_zero(left)];
         memory_.warp_barrier(warp.first_thread, team);
         left &= ~team;
       }
@@ -372,7 +405,7 @@ private:
     }
     rows_.clear();
     for (const Reg reg : std::span(program_.operands).subspan(op.operands, op.results + op.inputs))
-      rows_.push_back(row(warp, reg));
+      rows_.push_back(warp.row(reg));
     op.warp_function({{rows_.data(), op.results}, {rows_.data() + op.results, op.inputs}, active, lanes_});
   }
 
@@ -381,7 +414,8 @@ private:
   int lanes_;
   Random random_;
   Memory memory_;
-  std::array<uint64_t, 3> block_{};
+  Cluster cluster_;
+  std::array<uint64_t, 3> block_{}; ///< The cluster's first.
   std::vector<Preset> block_indices_;
   std::vector<Warp> warps_;
   std::vector<int> order_;

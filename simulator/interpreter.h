@@ -11,8 +11,8 @@
 namespace octile::simulator {
 
 struct Grid {
-  std::string kernel; ///< For reports.
-  std::array<uint32_t, 3> blocks{};
+  std::string kernel;               ///< For reports.
+  std::array<uint32_t, 3> blocks{}; ///< The first is a multiple of Program::cluster.
   int threads = 0;
   int lanes = 0;
   int shared_bytes = 0;

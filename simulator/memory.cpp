@@ -9,10 +9,20 @@ namespace {
 
 int piece_log2(const Program& program, Space space) {
   Word sizes = 16;
-  for (const Op& op : program.ops)
-    if (op.space == space && (op.kind == OpKind::load || op.kind == OpKind::store || op.kind == OpKind::atomic))
-      sizes |= bytes_of(op);
+  for (const Op& op : program.ops) {
+    if ((op.space == Space::global) != (space == Space::global)) continue;
+    if (op.kind == OpKind::load || op.kind == OpKind::store || op.kind == OpKind::atomic) sizes |= bytes_of(op);
+    if (op.kind == OpKind::async_store) sizes |= op.bits / 8;
+    if (op.kind == OpKind::mbarrier_init) sizes |= mbarrier_bytes;
+  }
   return std::countr_zero(sizes);
+}
+
+/// Whether only warp barriers and block barriers order the kernel's threads.
+bool has_nested_order(const Program& program) {
+  return program.cluster == 1 && std::ranges::none_of(program.ops, [](const Op& op) {
+           return is_cluster_op(op.kind) || op.space == Space::cluster;
+         });
 }
 
 AccessKind kind_of(const Op& op) {
@@ -21,11 +31,16 @@ AccessKind kind_of(const Op& op) {
 }
 
 std::string_view noun(AccessKind kind) {
-  if (kind == AccessKind::read) return "load";
-  return kind == AccessKind::write ? "store" : "atomic";
+  constexpr std::string_view nouns[] = {
+      "load", "store", "atomic", "st.async", "mbarrier.init", "mbarrier operation", "mbarrier.inval"};
+  return nouns[static_cast<size_t>(kind)];
 }
 
-std::string_view noun(const Op& op) { return op.kind == OpKind::prefetch ? "prefetch" : noun(kind_of(op)); }
+std::string_view noun(const Op& op) {
+  if (op.kind == OpKind::prefetch) return "prefetch";
+  if (op.kind == OpKind::async_store) return noun(AccessKind::async_write);
+  return noun(is_cluster_op(op.kind) ? AccessKind::mbarrier_use : kind_of(op));
+}
 
 int64_t offset_in(const Region& tensor, Word address) { return sign_extend(address - tensor.base, address_bits); }
 
@@ -33,20 +48,28 @@ std::string place_in(const Region& tensor, Word address) {
   return fmt::format("byte {} of {}", offset_in(tensor, address), tensor.name);
 }
 
-std::string place_in_shared(Word offset) {
-  // Shared pointers have 32 bits on some targets, and a small negative offset should read as one on all.
-  return fmt::format("byte {} of shared memory", sign_extend(offset, offset <= low_bits(32) ? 32 : address_bits));
-}
+/// Shared pointers have 32 bits on some targets, and a small negative offset should read as one on all.
+int64_t signed_offset(Word pointer) { return sign_extend(pointer, pointer <= low_bits(32) ? 32 : address_bits); }
 
 [[noreturn]] void report(const Op& op, int thread, std::string_view fault, Word bytes, const std::string& place,
                          const std::string& rest) {
   throw Fault{thread, op.site, fmt::format("{} {} of {} bytes at {}, {}", fault, noun(op), bytes, place, rest)};
 }
 
-[[noreturn]] void report_misaligned(const Op& op, int thread, Word address, Word bytes, const std::string& place) {
+[[noreturn]] void report(const Event& event, std::string_view fault, const std::string& place, std::string_view rest) {
+  throw Fault{event.thread, event.site, fmt::format("{} {} at {}, {}", fault, noun(event.kind), place, rest)};
+}
+
+[[noreturn]] void report_misaligned(const Op& op, int thread, Word address, Word bytes, Word alignment,
+                                    const std::string& place) {
   report(op, thread, "misaligned", bytes, place,
          fmt::format("whose address is {} past a multiple of {}; align the data, or use a narrower access",
-                     address % op.alignment, op.alignment));
+                     address % alignment, alignment));
+}
+
+[[noreturn]] void report_outside_shared(const Op& op, int thread, Word bytes, const std::string& place, Word size) {
+  report(op, thread, "out-of-range", bytes, place,
+         fmt::format("which has {} bytes; check the index, or launch with more", size));
 }
 
 [[noreturn]] void report_outside(const Op& op, int thread, Word address, Word bytes, const Region& tensor) {
@@ -63,9 +86,11 @@ std::string place_in_shared(Word offset) {
 } // namespace
 
 Memory::Memory(const Program& program, const std::vector<Region>& tensors, int shared_bytes, int threads, int lanes)
-    : program_(program), shared_(shared_bytes), races_(threads, lanes),
-      global_piece_log2_(piece_log2(program, Space::global)), shared_piece_log2_(piece_log2(program, Space::shared)),
-      shared_histories_(shared_.size() >> shared_piece_log2_) {
+    : program_(program), threads_(threads), shared_bytes_(shared_bytes), block_stride_((shared_bytes_ | 15) + 1),
+      shared_(block_stride_ * program.cluster), global_piece_log2_(piece_log2(program, Space::global)),
+      shared_piece_log2_(piece_log2(program, Space::shared)), nested_order_(has_nested_order(program)),
+      races_(threads, lanes), shared_histories_(nested_order_ ? shared_bytes_ >> shared_piece_log2_ : 0),
+      ordering_(nested_order_ ? 0 : threads * program.cluster) {
   for (const Region& tensor : tensors) {
     const bool can_race = std::ranges::any_of(tensors, [&](const Region& other) {
       return other.written && other.begin < tensor.end && tensor.begin < other.end;
@@ -75,19 +100,55 @@ Memory::Memory(const Program& program, const std::vector<Region>& tensors, int s
   }
 }
 
-void Memory::start_block() {
-  races_.start_block();
-  global_histories_.clear();
+void Memory::start_cluster() {
+  if (nested_order_) {
+    races_.start_block();
+    global_histories_.clear();
+  } else {
+    ordering_.start_cluster();
+    log_.start_cluster();
+    visits_.clear();
+  }
 }
 
-void Memory::block_barrier() {
-  races_.block_barrier();
-  global_histories_.clear();
+void Memory::block_barrier(int rank) {
+  if (nested_order_) {
+    races_.block_barrier();
+    global_histories_.clear();
+  } else {
+    ordering_.block_barrier(rank * threads_, threads_);
+  }
+}
+
+void Memory::warp_barrier(int first_thread, LaneMask members) {
+  if (nested_order_)
+    races_.warp_barrier(first_thread, members);
+  else
+    ordering_.warp_barrier(first_thread, members);
+}
+
+void Memory::end_cluster() {
+  // A block's memory lasts as long as any of its threads, so one of them must follow each visit.
+  int rank = -1;
+  Ordering::Signal seen;
+  for (const auto& [key, visit] : visits_) {
+    if (key.first != rank) {
+      rank = key.first;
+      seen = ordering_.release_block(rank * threads_, threads_);
+    }
+    if (seen.covers(visit.event.agent, visit.event.time)) continue;
+    report(visit.event, "late", name_of(visit.place),
+           visit.event.kind == AccessKind::async_write
+               ? "whose block may have exited; have that block wait on the mbarrier for these bytes before it exits"
+               : "whose block may have exited; arrive at a cluster barrier after this, with release, and have that "
+                 "block wait there before it exits");
+  }
 }
 
 std::byte* Memory::access(const Op& op, int thread, Word pointer, Word bytes) {
-  return op.space == Space::shared ? access_shared(op, thread, pointer, bytes)
-                                   : access_global(op, thread, pointer, bytes);
+  if (op.space == Space::global) return access_global(op, thread, pointer, bytes);
+  if (nested_order_) return access_shared(op, thread, pointer, bytes);
+  return touch(event(op, thread, kind_of(op), thread), locate(op, thread, pointer, bytes, op.alignment), bytes);
 }
 
 void Memory::check_prefetch(const Op& op, int thread, Word pointer, Word bytes) const {
@@ -111,7 +172,8 @@ const Memory::Reachable& Memory::checked_tensor(const Op& op, int thread, Word p
       report(op, thread, "out-of-range", bytes, fmt::format("address {:#x}", address),
              "which is in none of the kernel's tensors; pass that memory as a tensor");
   }
-  if ((address & (op.alignment - 1)) != 0) report_misaligned(op, thread, address, bytes, place_in(*tensor, address));
+  if ((address & (op.alignment - 1)) != 0)
+    report_misaligned(op, thread, address, bytes, op.alignment, place_in(*tensor, address));
   return *tensor;
 }
 
@@ -123,7 +185,12 @@ std::byte* Memory::access_global(const Op& op, int thread, Word pointer, Word by
     report(op, thread, "forbidden", bytes, place_in(tensor, address),
            "which the kernel declares as an input; declare it as an output or inout");
 
-  if (tensor.can_race) {
+  if (tensor.can_race && !nested_order_) {
+    const Event access = event(op, thread, kind, thread);
+    for (Word piece = address >> global_piece_log2_; piece < (address + bytes) >> global_piece_log2_; ++piece)
+      if (const Event* earlier = log_.record(log_.at(Space::global, piece), access))
+        report_race(access, place_in(tensor, piece << global_piece_log2_), *earlier);
+  } else if (tensor.can_race) {
     for (Word piece = address >> global_piece_log2_; piece < (address + bytes) >> global_piece_log2_; ++piece) {
       const Conflict conflict = races_.record(global_histories_.at(piece), kind, thread, op.site);
       if (conflict.earlier != nullptr) report_race(op, thread, place_in(tensor, piece << global_piece_log2_), conflict);
@@ -133,31 +200,103 @@ std::byte* Memory::access_global(const Op& op, int thread, Word pointer, Word by
 }
 
 std::byte* Memory::access_shared(const Op& op, int thread, Word offset, Word bytes) {
-  if (offset > shared_.size() || bytes > shared_.size() - offset)
-    report(op, thread, "out-of-range", bytes, place_in_shared(offset),
-           fmt::format("which has {} bytes; check the index, or launch with more", shared_.size()));
-  if ((offset & (op.alignment - 1)) != 0) report_misaligned(op, thread, offset, bytes, place_in_shared(offset));
+  if (offset > shared_bytes_ || bytes > shared_bytes_ - offset)
+    report_outside_shared(op, thread, bytes, name_of(0, signed_offset(offset)), shared_bytes_);
+  if ((offset & (op.alignment - 1)) != 0) report_misaligned(op, thread, offset, bytes, op.alignment, name_of(offset));
 
   const AccessKind kind = kind_of(op);
   for (Word piece = offset >> shared_piece_log2_; piece < (offset + bytes) >> shared_piece_log2_; ++piece) {
     History& history = shared_histories_[piece];
     if (kind != AccessKind::write && !races_.written_in_this_block(history))
-      report(op, thread, "uninitialised", bytes, place_in_shared(offset),
+      report(op, thread, "uninitialised", bytes, name_of(offset),
              fmt::format("where this block has not yet written byte {}; write it first, then pass a barrier",
                          piece << shared_piece_log2_));
     const Conflict conflict = races_.record(history, kind, thread, op.site);
-    if (conflict.earlier != nullptr) report_race(op, thread, place_in_shared(piece << shared_piece_log2_), conflict);
+    if (conflict.earlier != nullptr) report_race(op, thread, name_of(piece << shared_piece_log2_), conflict);
   }
   return shared_.data() + offset;
 }
 
+Word Memory::locate(const Op& op, int thread, Word pointer, Word bytes, Word alignment) const {
+  const int own_rank = thread / threads_;
+  int rank = own_rank;
+  int64_t offset = signed_offset(pointer);
+  if (const Word window = (pointer + window_reach) >> window_bits;
+      op.space == Space::cluster && window >= 1 && window <= last_window_rank + 1) {
+    rank = static_cast<int>(window - 1);
+    offset = sign_extend(pointer, window_bits);
+  }
+
+  if (rank >= program_.cluster)
+    report(op, thread, "out-of-range", bytes,
+           fmt::format("rank {}{}", rank, rank == last_window_rank ? " or more" : ""),
+           fmt::format("in a cluster of {} blocks; check the rank that mapa is given", program_.cluster));
+  if (offset < 0 || offset + bytes > shared_bytes_)
+    report_outside_shared(op, thread, bytes, name_of(rank, offset), shared_bytes_);
+  if (offset % alignment != 0) report_misaligned(op, thread, offset, bytes, alignment, name_of(rank, offset));
+  if (rank != own_rank && !ordering_.follows(thread, ordering_.launcher(), 0))
+    report(op, thread, "early", bytes, name_of(rank, offset),
+           "whose block may not have started; arrive and wait at a cluster barrier first");
+  return (rank * block_stride_) + offset;
+}
+
+Event Memory::event(const Op& op, int thread, AccessKind kind, Agent agent) const {
+  return {ordering_.now(), agent, op.site, static_cast<uint16_t>(thread), kind};
+}
+
+std::byte* Memory::touch(const Event& event, Word place, Word bytes) {
+  using enum AccessKind;
+  for (Word number = place >> shared_piece_log2_; number < (place + bytes) >> shared_piece_log2_; ++number) {
+    AccessLog::Piece& piece = log_.at(Space::shared, number);
+    const Word start = number << shared_piece_log2_;
+    if (piece.write.kind == mbarrier_init && event.kind != mbarrier_use && event.kind != mbarrier_inval)
+      report(event, "forbidden", name_of(start),
+             fmt::format("which holds an mbarrier since {}; use other bytes, or mbarrier.inval first",
+                         name_of(piece.write)));
+    if ((event.kind == read || event.kind == atomic) && (piece.write.time == 0 || piece.write.kind == mbarrier_inval))
+      report(event, "uninitialised", name_of(start),
+             "which has not yet been written; write it first, then pass a barrier or wait on the mbarrier of its "
+             "st.async");
+    if (const Event* earlier = log_.record(piece, event)) report_race(event, name_of(start), *earlier);
+  }
+  if (const int rank = rank_at(place); rank != event.thread / threads_ || event.kind == async_write)
+    visits_[{rank, event.agent}] = {event, place};
+  return shared_.data() + place;
+}
+
+std::string Memory::name_of(int rank, int64_t offset) const {
+  return fmt::format("byte {} of shared memory{}", offset,
+                     program_.cluster == 1 ? "" : fmt::format(" in rank {}", rank));
+}
+
+std::string Memory::name_of(Word place) const {
+  return name_of(rank_at(place), static_cast<int64_t>(place % block_stride_));
+}
+
+std::string Memory::name_of(const Event& event) const {
+  const std::string& site = program_.sites[event.site];
+  return fmt::format("the {} by {}{}{}", noun(event.kind), name_of_thread(event.thread), site.empty() ? "" : " at ",
+                     site);
+}
+
+std::string Memory::name_of_thread(int thread) const {
+  if (program_.cluster == 1) return fmt::format("thread {}", thread);
+  return fmt::format("thread {} of rank {}", thread % threads_, thread / threads_);
+}
+
 void Memory::report_race(const Op& op, int thread, const std::string& place, Conflict conflict) const {
-  const std::string& site = program_.sites[conflict.earlier->site];
-  throw Fault{thread, op.site,
-              fmt::format("race on {} between this {} and the {} by thread {}{}{}; put a barrier between them, or let "
-                          "one thread do both",
-                          place, noun(op), noun(conflict.kind), uint32_t{conflict.earlier->thread},
-                          site.empty() ? "" : " at ", site)};
+  const Access& earlier = *conflict.earlier;
+  report_race(event(op, thread, kind_of(op), thread), place,
+              {earlier.time, earlier.thread, earlier.site, static_cast<uint16_t>(earlier.thread), conflict.kind});
+}
+
+void Memory::report_race(const Event& event, const std::string& place, const Event& earlier) const {
+  std::string_view remedy = "put a barrier between them, or let one thread do both";
+  if (earlier.thread / threads_ != event.thread / threads_)
+    remedy = "put a cluster barrier between them, whose arrive is not relaxed";
+  if (earlier.agent != earlier.thread) remedy = "wait on its mbarrier first, since it may still be in flight";
+  throw Fault{event.thread, event.site,
+              fmt::format("race on {} between this {} and {}; {}", place, noun(event.kind), name_of(earlier), remedy)};
 }
 
 } // namespace octile::simulator

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
+#include "simulator/access_log.h"
+#include "simulator/ordering.h"
 #include "simulator/program.h"
 #include "simulator/races.h"
 
@@ -11,7 +14,7 @@ namespace octile::simulator {
 
 /// What a thread did wrong. The interpreter catches it, and adds the line, the kernel and the block.
 struct Fault {
-  int thread;
+  int thread; ///< Numbered through the cluster.
   uint32_t site;
   std::string message;
 };
@@ -32,15 +35,35 @@ class Memory {
 public:
   Memory(const Program& program, const std::vector<Region>& tensors, int shared_bytes, int threads, int lanes);
 
-  void start_block();
-  void block_barrier();
-  void warp_barrier(int first_thread, LaneMask members) { races_.warp_barrier(first_thread, members); }
+  void start_cluster();
+  void block_barrier(int rank);
+  void warp_barrier(int first_thread, LaneMask members);
+
+  /// Throws Fault if a block may have exited before an access to its shared memory.
+  void end_cluster();
 
   /// Where on the host the load, store or atomic `op` finds its `bytes` bytes. Throws Fault.
   std::byte* access(const Op& op, int thread, Word pointer, Word bytes);
 
   /// Throws Fault.
   void check_prefetch(const Op& op, int thread, Word pointer, Word bytes) const;
+
+  // The steps of an access to shared memory, for mbarriers. A place counts bytes through the shared memory of the
+  // whole cluster.
+
+  /// Checks the rank, the range and the alignment. Throws Fault.
+  Word locate(const Op& op, int thread, Word pointer, Word bytes, Word alignment) const;
+  Event event(const Op& op, int thread, AccessKind kind, Agent agent) const;
+  /// Checks the event against earlier ones, and gives its bytes on the host. Throws Fault.
+  std::byte* touch(const Event& event, Word place, Word bytes);
+
+  int rank_at(Word place) const { return static_cast<int>(place / block_stride_); }
+  Ordering& ordering() { return ordering_; }
+
+  // For reports.
+  std::string name_of(Word place) const;
+  std::string name_of(const Event& event) const;
+  std::string name_of_thread(int thread) const;
 
 private:
   struct Reachable : Region {
@@ -51,22 +74,40 @@ private:
     bool holds(Word address, Word bytes) const { return address >= lowest && address + bytes <= limit; }
   };
 
+  struct Visit {
+    Event event;
+    Word place = 0;
+  };
+
   const Reachable& checked_tensor(const Op& op, int thread, Word pointer, Word bytes) const;
   std::byte* access_global(const Op& op, int thread, Word pointer, Word bytes);
   std::byte* access_shared(const Op& op, int thread, Word offset, Word bytes);
 
+  std::string name_of(int rank, int64_t offset) const;
   [[noreturn]] void report_race(const Op& op, int thread, const std::string& place, Conflict conflict) const;
+  [[noreturn]] void report_race(const Event& event, const std::string& place, const Event& earlier) const;
 
   const Program& program_;
+  int threads_;
+  Word shared_bytes_;
+  Word block_stride_;
   std::vector<Reachable> tensors_;
   std::vector<std::byte> shared_;
-  RaceDetector races_;
 
   // A piece is as large as the kernel's narrowest access to the space, so no access covers part of one.
   int global_piece_log2_;
   int shared_piece_log2_;
+
+  // A kernel with neither clusters nor mbarriers has the faster detector.
+  bool nested_order_;
+  RaceDetector races_;
   SparseHistories global_histories_;
   std::vector<History> shared_histories_;
+
+  Ordering ordering_;
+  AccessLog log_{ordering_};
+  /// By rank and agent, the last access to a block's shared memory that its exit does not wait for.
+  std::map<std::pair<int, Agent>, Visit> visits_;
 };
 
 /// The size of a load, store or atomic.

@@ -44,6 +44,14 @@ template <class F> void for_each_lane(LaneMask mask, F&& visit) {
 inline constexpr int address_bits = 56;
 inline constexpr Word address_mask = low_bits(address_bits);
 
+/// A pointer into the cluster's shared memory is an offset from the start of a window: window 0 is the thread's own
+/// block, and window r + 1 is the block of rank r. It fits in 32 bits, and an offset may stray to either side.
+inline constexpr int window_bits = 24;
+inline constexpr int64_t window_reach = int64_t{1} << (window_bits - 1);
+inline constexpr Word last_window_rank = 253; ///< Stands for any higher rank too.
+
+inline constexpr Word mbarrier_bytes = 8;
+
 /// Computes `lanes` results, each from its own lane's operands. It must be harmless on any bits, since it also runs on
 /// lanes that are switched off. `bits` is the width of `a`.
 using LaneFunction = void (*)(Word* out, const Word* a, const Word* b, const Word* c, int bits, int result_bits,
@@ -72,7 +80,22 @@ enum class OpKind : uint8_t {
   branch, ///< Lanes whose input is true go to `target`, and the others to the next op.
   exit,
   trap,
+
+  // These order some threads and not others, or reach beyond the block. See cluster.h.
+  cluster_arrive,
+  cluster_arrive_relaxed,
+  cluster_wait,
+  mbarrier_init,   ///< mbarrier, arrivals
+  mbarrier_inval,  ///< mbarrier
+  mbarrier_fence,  ///< Lets a relaxed arrive publish the thread's mbarriers.
+  mbarrier_arrive, ///< phase <- mbarrier, arrivals, bytes to expect
+  mbarrier_expect, ///< mbarrier, bytes
+  mbarrier_wait,   ///< has completed <- mbarrier, parity
+  async_store,     ///< address, value, mbarrier
 };
+
+constexpr bool is_cluster_op(OpKind kind) { return kind >= OpKind::cluster_arrive; }
+constexpr bool is_cluster_barrier(OpKind kind) { return is_cluster_op(kind) && kind <= OpKind::cluster_wait; }
 
 /// The lanes that must reach a warp's collective before it runs.
 enum class Members : uint8_t {
@@ -81,7 +104,11 @@ enum class Members : uint8_t {
   present,     ///< Any that get there.
 };
 
-enum class Space : uint8_t { global, shared };
+enum class Space : uint8_t {
+  global,
+  shared,
+  cluster, ///< The shared memory of any block of the cluster.
+};
 
 struct Op {
   OpKind kind = OpKind::compute;
@@ -119,6 +146,7 @@ struct Program {
   std::vector<ParameterType> parameters;
   std::vector<std::string> sites; ///< "model.cpp:41"; empty where the code has no line.
   uint32_t registers = 0;
+  int cluster = 1; ///< Blocks in a cluster, as the code declares.
 
   std::span<const Reg> results_of(const Op& op) const { return {operands.data() + op.operands, op.results}; }
   std::span<const Reg> inputs_of(const Op& op) const { return {operands.data() + op.operands + op.results, op.inputs}; }

@@ -18,7 +18,16 @@
 
 namespace octile::simulator {
 
-enum class AccessKind : uint8_t { read, write, atomic };
+enum class AccessKind : uint8_t {
+  read,
+  write,
+  atomic,
+  // Only an AccessLog sees these.
+  async_write,
+  mbarrier_init,
+  mbarrier_use,
+  mbarrier_inval,
+};
 
 struct Access {
   uint32_t time = 0; ///< 0 if there was none.

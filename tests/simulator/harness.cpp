@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view module_text = R"(
 target datalayout = "{layout}"
 @shared = external addrspace(3) global [0 x i8], align 16
-define void @kernel(gptr %in, i32 %n, gptr %out) !dbg !2 {{
+define void @kernel(gptr %in, i32 %n, gptr %out) {attributes} !dbg !2 {{
 entry:
   %t = call i32 @llvm.{thread}()
   %block = call i32 @llvm.{block}()
@@ -48,11 +48,14 @@ Tensor bytes_at(void* data, int64_t extent, int64_t stride) {
 
 Artifact TestKernel::artifact() const {
   const bool amd = Target::named(target).vendor == Vendor::amd;
+  const std::string shape = cluster_dim.empty() ? std::to_string(cluster) : cluster_dim;
+  const std::string attributes = shape == "1" ? "" : fmt::format(R"("nvvm.cluster_dim"="{}")", shape);
   std::string text = fmt::format(module_text, fmt::arg("layout", amd ? "e-p3:32:32-i64:64" : "e-i64:64"),
                                  fmt::arg("thread", amd ? "amdgcn.workitem.id.x" : "nvvm.read.ptx.sreg.tid.x"),
                                  fmt::arg("block", amd ? "amdgcn.workgroup.id.x" : "nvvm.read.ptx.sreg.ctaid.x"),
-                                 fmt::arg("body", body));
+                                 fmt::arg("attributes", attributes), fmt::arg("body", body));
   text = replaced(replaced(text, "gptr", "ptr addrspace(1)"), "sptr", "ptr addrspace(3)");
+  text = replaced(text, "cptr", "ptr addrspace(7)");
   text = replaced(text, "WARP_BARRIER",
                   amd ? "call void @llvm.amdgcn.wave.barrier()" : "call void @llvm.nvvm.bar.warp.sync(i32 -1)");
   text =
@@ -69,6 +72,7 @@ Artifact TestKernel::artifact() const {
           .launches = {{.symbol = "kernel",
                         .parameters = {{{address, 0}, i64}, {{scalar, 0}, i32}, {{address, 1}, i64}},
                         .threads = threads,
+                        .cluster = cluster,
                         .shared_bytes = shared_bytes,
                         .waits_for_grid = waits_for_grid}},
           .format = CodeFormat::llvm_bitcode,

@@ -7,8 +7,8 @@
 //     %t, %block   the thread's index and the block's, as i32
 //     @shared      dynamic shared memory
 //
-// and may write `gptr` and `sptr` for global and shared pointers, and `BARRIER` and `WARP_BARRIER` for the target's
-// barriers. An instruction that ends in `@@41` is on line 41 of model.cpp.
+// and may write `gptr`, `sptr` and `cptr` for pointers to global, shared and a cluster's shared memory, and `BARRIER`
+// and `WARP_BARRIER` for the target's barriers. An instruction that ends in `@@41` is on line 41 of model.cpp.
 
 #include <bit>
 #include <cstring>
@@ -33,6 +33,8 @@ struct TestKernel {
   std::array<uint32_t, 3> grid{1, 1, 1};
   int shared_bytes = 0;
   bool waits_for_grid = false;
+  int cluster = 1;         ///< Blocks at each point of the grid.
+  std::string cluster_dim; ///< What the code declares, if not `cluster`.
 
   Artifact artifact() const;
   void launch(runtime::Backend& device, const Tensor& in, const Tensor& out, int32_t n = 0) const;
