@@ -111,7 +111,8 @@ private:
       const unsigned space = scalar->getPointerAddressSpace();
       const auto bits = static_cast<int>(layout_.getPointerSizeInBits(space));
       if (space == shared_address_space) return {pointer, bits, Space::shared};
-      if (space == cluster_address_space && builder_.target().max_cluster > 1) return {pointer, bits, Space::cluster};
+      if (space == cluster_address_space && builder_.target().vendor == Vendor::nvidia)
+        return {pointer, bits, Space::cluster};
       if (space <= 1) return {pointer, bits, Space::global};
     }
     unknown("the type " + text_of(*type));
