@@ -42,7 +42,8 @@ StoredArtifact sample() {
   artifact.target = "gfx942";
   artifact.scalars[1].type = i64;
   artifact.guards.push_back({scalar_at(1), stride_of(0, 0), INT64_MIN, INT64_MAX});
-  artifact.launches.push_back({"second", {{grid_offset(2), i32}}, {{push(-1)}, {push(1)}, {push(2)}}, 64, 4096, true});
+  artifact.launches.push_back(
+      {"second", {{grid_offset(2), i32}}, {{push(-1)}, {push(1)}, {push(2)}}, 64, 2, 4096, true});
   artifact.format = CodeFormat::amd_code_object;
   artifact.code = std::string("\x7F\0\xFF", 3);
   return {"identity", "assembler", artifact};
