@@ -2,8 +2,9 @@
 //
 //     sweep ROWSxWIDTH[+WIDTH2]...
 //
-// For each shape it prints the library's own choice and the best schedules, with and without dependent launch. Every
-// schedule's outputs must have the same bits as the library's. The method is that of the benchmark (README.md).
+// For each shape it prints the library's own choice and then every schedule, best first, with and without dependent
+// launch. Every schedule's outputs must have the same bits as the library's. The method is that of the benchmark
+// (README.md).
 
 #include <algorithm>
 #include <atomic>
@@ -29,7 +30,6 @@ using octile::Tensor;
 
 constexpr int64_t group_size = 128;
 constexpr int64_t cache_bytes = 50 << 20;
-constexpr size_t shown = 8;
 
 constexpr std::array<octile::TensorSlot, op::tensor_count> slots{
     {{"x"}, {"weight"}, {"residual"}, {"x2"}, {"weight2"}, {"q"}, {"scale"}, {"residual_out"}, {"y"}, {"y2"}}};
@@ -79,11 +79,15 @@ private:
       sets_[set][position] = array.tensor().slice(0, set * shape[0], (set + 1) * shape[0]);
     if (position >= op::q) return;
 
-    // Random signs and mantissas, with magnitudes from 1/2 to 2.
-    std::vector<uint64_t> words(octile::ceil_div(static_cast<int64_t>(array.bytes()), 8));
+    // Random signs and mantissas, with magnitudes from 1/2 to 2. The device repeats the first few.
+    std::vector<uint64_t> words(100'003);
     std::mt19937_64 random(position);
     for (uint64_t& word : words) word = (random() & 0x80ff80ff80ff80ff) | 0x3f003f003f003f00;
-    array.write_bytes(std::as_bytes(std::span(words)).first(array.bytes()));
+    auto* data = static_cast<std::byte*>(array.tensor().data);
+    size_t filled = std::min(array.bytes(), words.size() * sizeof(uint64_t));
+    copy_to_device_(data, words.data(), filled);
+    for (; filled < array.bytes(); filled *= 2) copy_(data + filled, data, std::min(filled, array.bytes() - filled));
+    synchronize_();
   }
 
   std::vector<std::array<Tensor, op::tensor_count>> sets_;
@@ -91,6 +95,8 @@ private:
   std::array<octile::Scalar, op::scalar_count> scalars_{1e-6, 1e-6};
   std::array<int64_t, op::constant_count> constants_;
   Function<void*, const void*, size_t> copy_to_host_{"cuMemcpyDtoH_v2"};
+  Function<void*, const void*, size_t> copy_to_device_{"cuMemcpyHtoD_v2"};
+  Function<void*, const void*, size_t> copy_{"cuMemcpyDtoD_v2"};
   Function<void*, unsigned char, size_t> fill_{"cuMemsetD8_v2"};
   Function<> synchronize_{"cuCtxSynchronize"};
 };
@@ -142,21 +148,31 @@ struct Trial {
   std::array<double, 2> microseconds{}; ///< Without dependent launch, and with it.
 };
 
-/// Blocks whose threads hold 1 to 8 vectors of the widest row, with little padding, under every choice of the flags.
+/// Blocks whose threads hold 1 to 8 vectors of the widest row, with little padding, under every choice of the flags
+/// that can pay. Many narrow rows may share a block, and one of few rows may have a cluster.
 std::vector<Trial> candidates(int64_t rows, int64_t n, int64_t n2) {
-  std::vector<Trial> trials;
   const int64_t vectors = octile::ceil_div(std::max(n, n2), 8);
-  for (int64_t together = 1; together <= (rows > 256 && vectors <= 256 ? 8 : 1); together *= 2) {
+  std::vector<std::pair<int, int>> spreads{{1, 1}};
+  if (rows > 128 && vectors <= 256) spreads.insert(spreads.end(), {{2, 1}, {4, 1}, {8, 1}});
+  for (int cluster = 2; cluster <= 8; ++cluster)
+    if (rows * cluster <= 512 && vectors >= int64_t{64} * cluster) spreads.emplace_back(1, cluster);
+
+  std::vector<Trial> trials;
+  for (const auto [together, cluster] : spreads) {
     int64_t previous = 0;
-    for (int64_t each = 1; each <= 8; ++each) {
-      const int64_t threads = 32 * octile::ceil_div(vectors * together, 32 * each);
+    for (int64_t each = 1; each <= (cluster > 1 ? 2 : 8); ++each) {
+      const int64_t threads = 32 * octile::ceil_div(vectors * together, 32 * each * cluster);
       if (threads == std::exchange(previous, threads) || threads > 1024 || (threads / 32) % together != 0) continue;
-      for (int flags = 0; flags < (n2 > 0 ? 8 : 4); ++flags)
-        trials.push_back({{.threads = static_cast<int>(threads),
-                           .rows_per_block = together,
-                           .second_apart = (flags & 4) != 0,
-                           .early_weights = (flags & 1) != 0,
-                           .prefetch = (flags & 2) != 0}});
+      for (int flags = 0; flags < (n2 > 0 ? 16 : 8); ++flags) {
+        const op::Schedule schedule{.threads = static_cast<int>(threads),
+                                    .cluster = cluster,
+                                    .occupancy = (flags & 4) != 0 ? 1 : 0,
+                                    .rows_per_block = together,
+                                    .second_apart = (flags & 8) != 0,
+                                    .early_weights = (flags & 1) != 0,
+                                    .prefetch = (flags & 2) != 0};
+        if (rows > 512 || (schedule.early_weights && schedule.prefetch)) trials.push_back({schedule});
+      }
     }
   }
   return trials;
@@ -177,9 +193,9 @@ void compile_all(std::vector<Trial>& trials, octile::Device device, const octile
 
 void print(const Trial& trial, std::string_view note) {
   const op::Schedule& s = trial.schedule;
-  fmt::print("  {:8.2f} {:8.2f}  {:4} x{}{}{}{}{}\n", trial.microseconds[0], trial.microseconds[1], s.threads,
-             s.rows_per_block, s.second_apart ? " apart" : "", s.early_weights ? " early" : "",
-             s.prefetch ? " prefetch" : "", note);
+  fmt::print("  {:8.2f} {:8.2f}  {:4} x{} /{}{}{}{}{}{}\n", trial.microseconds[0], trial.microseconds[1], s.threads,
+             s.cluster, s.rows_per_block, s.occupancy == 1 ? " roomy" : "", s.second_apart ? " apart" : "",
+             s.early_weights ? " early" : "", s.prefetch ? " prefetch" : "", note);
 }
 
 void sweep(const octile::Stream& stream, Timer& timer, const char* shape) {
@@ -206,11 +222,10 @@ void sweep(const octile::Stream& stream, Timer& timer, const char* shape) {
     if (outputs != expected) throw std::runtime_error(fmt::format("{}: two schedules gave different bits", shape));
   }
 
-  fmt::print("{}: microseconds without and with dependent launch; threads x rows a block\n", shape);
+  fmt::print("{}: microseconds without and with dependent launch; threads x blocks / rows\n", shape);
   print(trials[0], "  (the library's)");
   std::ranges::sort(trials, {}, [](const Trial& trial) { return trial.microseconds[0] * trial.microseconds[1]; });
-  const size_t count = std::getenv("SWEEP_ALL") != nullptr ? trials.size() : std::min(shown, trials.size());
-  for (const Trial& trial : std::span(trials).first(count)) print(trial, "");
+  for (const Trial& trial : trials) print(trial, "");
 }
 
 } // namespace

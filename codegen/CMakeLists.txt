@@ -1,8 +1,8 @@
 octile_add_room(octile_codegen
   amd/amd.cpp amd/link.cpp nvidia/nvidia.cpp
-  analysis/access.cpp analysis/exchange.cpp
+  analysis/access.cpp analysis/exchange.cpp analysis/range.cpp
   emit/control_flow.cpp emit/convert.cpp emit/elementwise.cpp emit/emitter.cpp emit/maths.cpp emit/memory.cpp
-  emit/packing.cpp emit/reduce.cpp
+  emit/packing.cpp emit/reduce.cpp emit/sharing.cpp
   expand/expand_ops.cpp expand/norm.cpp expand/quantize.cpp
   passes/assign_layouts.cpp passes/await_grid.cpp passes/cast_recipes.cpp passes/layout_solver.cpp
   passes/legalize_casts.cpp passes/pipeline.cpp passes/plan_shared.cpp

@@ -24,6 +24,31 @@ inline constexpr unsigned shared_space = 3;
 /// Good to about a unit in the last place. Subnormal arguments and results are flushed to zero.
 enum class Approximation : uint8_t { exp2, log2, reciprocal, rsqrt };
 
+/// How the blocks of a cluster reach each other. A mailbox is 8 bytes of shared memory that count arriving bytes.
+class ClusterMachine {
+public:
+  virtual ~ClusterMachine() = default;
+
+  virtual void mark_kernel(llvm::Function& function, int blocks) const = 0;
+
+  /// One thread opens each mailbox. Then all announce that the block has started, and later wait for the others.
+  virtual void open_mailbox(IRBuilder& b, llvm::Value* mailbox, int64_t bytes) const = 0;
+  virtual void announce(IRBuilder& b) const = 0;
+  virtual void await_announcements(IRBuilder& b) const = 0;
+
+  /// Also orders the cluster's accesses to shared and global memory.
+  virtual void barrier(IRBuilder& b) const = 0;
+
+  /// The same place in the shared memory of the block with this i32 number.
+  virtual llvm::Value* in_block(IRBuilder& b, llvm::Value* address, llvm::Value* block) const = 0;
+
+  /// Writes an i32, and counts it. Both addresses are from `in_block`.
+  virtual void post(IRBuilder& b, llvm::Value* address, llvm::Value* word, llvm::Value* mailbox) const = 0;
+
+  /// Whether all its bytes have arrived, and may be read.
+  virtual llvm::Value* is_full(IRBuilder& b, llvm::Value* mailbox) const = 0;
+};
+
 class Machine {
 public:
   /// LLVM ends the process on an intrinsic that the chip lacks, so callers check the target's features first.
@@ -40,6 +65,9 @@ public:
   virtual std::string code(llvm::Module& module) const = 0;
 
   virtual void mark_kernel(llvm::Function& function, int threads) const = 0;
+
+  /// The function may use the registers that leave room for this many blocks on a processor.
+  virtual void set_occupancy(llvm::Function& function, int threads, int blocks) const = 0;
 
   /// These give i32.
   virtual llvm::Value* thread_id(IRBuilder& b) const = 0;
@@ -62,10 +90,12 @@ public:
   /// The lower or upper two codes of an i32, as a pair of the type that the instruction gives.
   virtual llvm::Value* from_fp8(IRBuilder& b, llvm::Value* word, bool upper, DType format) const = 0;
 
-  /// Called only with Feature::dependent_launch. The address and the size are multiples of 16.
+  /// Called only with Feature::dependent_launch. The wait also lets the kernel behind start.
   virtual void await_grid(IRBuilder& /*b*/) const {}
-  virtual void release_grid(IRBuilder& /*b*/) const {}
-  virtual void prefetch(IRBuilder& /*b*/, llvm::Value* /*address*/, int64_t /*bytes*/) const {}
+  virtual void prefetch_line(IRBuilder& /*b*/, llvm::Value* /*address*/) const {}
+
+  /// Called only where Target::max_cluster is above 1.
+  virtual const ClusterMachine* clusters() const { return nullptr; }
 
 protected:
   Machine(llvm::StringRef triple, llvm::StringRef chip, llvm::StringRef features);

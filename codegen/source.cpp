@@ -65,8 +65,10 @@ bool is_lowered(mlir::Operation* op) {
     const auto tile = llvm::dyn_cast<mlir::RankedTensorType>(type);
     return tile && tile.getEncoding();
   };
-  return llvm::isa<oct::NativeCastOp, oct::ConvertLayoutOp, oct::BarrierOp, oct::AwaitGridOp>(op) ||
-         op->hasAttr("scratch") || op->hasAttr("shared_bytes") || llvm::any_of(op->getResultTypes(), has_layout);
+  return llvm::isa<oct::NativeCastOp, oct::ConvertLayoutOp, oct::BarrierOp, oct::AwaitClusterOp, oct::AwaitGridOp>(
+             op) ||
+         op->hasAttr("scratch") || op->hasAttr("mailbox") || op->hasAttr("shared_bytes") ||
+         llvm::any_of(op->getResultTypes(), has_layout);
 }
 
 /// The emitter names the ops that it knows. This refuses those that would not even get there, or would be misread.

@@ -34,7 +34,7 @@ void fields(Is<Parameter> auto& v, auto each) { each(v.source, v.type); }
 void fields(Is<TensorUse> auto& v, auto each) { each(v.name, v.written); }
 void fields(Is<ScalarUse> auto& v, auto each) { each(v.name, v.type); }
 void fields(Is<Launch> auto& v, auto each) {
-  each(v.symbol, v.parameters, v.grid, v.threads, v.cluster, v.shared_bytes, v.waits_for_grid);
+  each(v.symbol, v.parameters, v.grid, v.threads, v.shared_bytes, v.waits_for_grid, v.cluster);
 }
 void fields(Is<Artifact> auto& v, auto each) {
   each(v.key, v.target, v.tensors, v.scalars, v.guards, v.launches, v.format, v.code, v.equations);

@@ -15,7 +15,8 @@ using llvm::Value;
 class Amd final : public Machine {
 public:
   explicit Amd(const Target& target)
-      : Machine("amdgcn-amd-amdhsa", target.isa, fmt::format("+wavefrontsize{}", target.wave_size)) {}
+      : Machine("amdgcn-amd-amdhsa", target.isa, fmt::format("+wavefrontsize{}", target.wave_size)),
+        wave_size_(target.wave_size) {}
 
   std::string code(llvm::Module& module) const override { return link_code_object(generate(module, true)); }
 
@@ -30,6 +31,12 @@ public:
       function.addFnAttr(fmt::format("amdgpu-no-{}", unused));
     // LLVM's default, 600, needs ROCm 6.3.
     function.getParent()->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
+  }
+
+  /// A compute unit has four SIMDs, each with room for at least eight waves.
+  void set_occupancy(llvm::Function& function, int threads, int blocks) const override {
+    const int64_t waves = llvm::divideCeil(int64_t{blocks} * threads / wave_size_, 4);
+    function.addFnAttr("amdgpu-waves-per-eu", std::to_string(std::min<int64_t>(waves, 8)));
   }
 
   Value* thread_id(IRBuilder& b) const override { return b.CreateIntrinsic(amdgcn_workitem_id_x, {}); }
@@ -111,6 +118,8 @@ private:
 
   /// The instructions' "fp8" and "bf8" are whichever e4m3 and e5m2 the chip has.
   static bool is_e4m3(DType format) { return format == e4m3fn || format == e4m3fnuz; }
+
+  int wave_size_;
 };
 
 } // namespace

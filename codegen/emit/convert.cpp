@@ -106,12 +106,10 @@ void emit_convert_layout(Emitter& e, oct::ConvertLayoutOp op) {
   SharedTile from(e, op, op.getSource());
   Value* first_copy = e.is_first_copy(oct::layout_of(op.getSource()));
   for (const std::vector<int64_t>& vector : from.vectors()) {
-    e.only_if(e.both(first_copy, from.inside(vector[0])), [&] {
-      const auto elements = llvm::map_to_vector(vector, [&](int64_t reg) { return e.get(op.getSource())[reg]; });
-      e.packer.store(from.address(vector[0]), e.packer.pack(elements));
-    });
+    const auto elements = llvm::map_to_vector(vector, [&](int64_t reg) { return e.get(op.getSource())[reg]; });
+    e.send(e.both(first_copy, from.inside(vector[0])), 0, {{from.address(vector[0]), e.packer.pack(elements)}});
   }
-  e.machine.barrier(e.b);
+  e.receive();
 
   // Padding reads the tile's first elements, which needs no branch.
   SharedTile to(e, op, op);

@@ -15,7 +15,8 @@ using llvm::Value;
 
 Emitter::Emitter(oct::KernelOp kernel, const Target& target, const Machine& machine, llvm::Module& module)
     : target(target), machine(machine), b(module.getContext()), packer(b), kernel_(kernel), module_(module),
-      threads_(static_cast<int>(kernel.getThreads().value_or(target.wave_size))) {}
+      threads_(static_cast<int>(kernel.getThreads().value_or(target.wave_size))),
+      cluster_(static_cast<int>(kernel.getCluster().value_or(1))) {}
 
 Emitter::~Emitter() = default;
 
@@ -23,6 +24,7 @@ std::optional<Launch> Emitter::run() {
   // The prefix keeps a kernel that is called, say, "abs" from meeting a word of PTX.
   Launch launch{.symbol = "octile_" + kernel_.getSymName().str(),
                 .threads = threads_,
+                .cluster = cluster_,
                 .shared_bytes = static_cast<int32_t>(kernel_.getSharedBytes().value_or(0)),
                 .waits_for_grid = target.has(Feature::dependent_launch)};
   function_ = llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), false), llvm::Function::ExternalLinkage,
@@ -30,6 +32,8 @@ std::optional<Launch> Emitter::run() {
   function_->setConvergent();
   function_->setDoesNotThrow();
   machine.mark_kernel(*function_, threads_);
+  if (const auto blocks = kernel_.getOccupancy())
+    machine.set_occupancy(*function_, threads_, static_cast<int>(*blocks));
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function_));
 
   if (target.simulated) {
@@ -51,8 +55,8 @@ std::optional<Launch> Emitter::run() {
 
   thread_ = machine.thread_id(b);
   llvm::cast<llvm::CallBase>(thread_)->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, threads_)});
-  const int trigger = getenv("OCT_TRIGGER") ? atoi(getenv("OCT_TRIGGER")) : 0; // EXPERIMENT
-  if (launch.waits_for_grid && trigger == 0) machine.release_grid(b);
+  thread_in_cluster_ = thread_;
+  if (cluster_ > 1) start_cluster();
   if (mlir::failed(emit(*kernel_.getBody()))) return std::nullopt;
   b.CreateRetVoid();
   if (debug_) debug_->finalize();
@@ -123,11 +127,9 @@ mlir::LogicalResult Emitter::emit(mlir::Operation* op) {
       .Case([&](oct::TensorOp tensor) { emit_tensor(tensor); })
       .Case([&](oct::SliceOp slice) { emit_slice(slice); })
       .Case([&](oct::GridOp grid) { emit_grid(grid); })
-      .Case([&](oct::BarrierOp) { machine.barrier(b); })
-      .Case([&](oct::AwaitGridOp) {
-        machine.await_grid(b);
-        if (getenv("OCT_TRIGGER") && atoi(getenv("OCT_TRIGGER")) == 1) machine.release_grid(b); // EXPERIMENT
-      })
+      .Case([&](oct::BarrierOp) { barrier(); })
+      .Case([&](oct::AwaitClusterOp) { machine.clusters()->await_announcements(b); })
+      .Case([&](oct::AwaitGridOp) { machine.await_grid(b); })
       .Case([&](oct::IotaOp iota) { emit_iota(*this, iota); })
       .Case([&](oct::BroadcastOp broadcast) { emit_broadcast(*this, broadcast); })
       .Case<oct::ReshapeOp, oct::TransposeOp>([&](auto renamed) { set(renamed, get(renamed.getSource())); })
@@ -175,7 +177,9 @@ void Emitter::emit_slice(oct::SliceOp op) {
 void Emitter::emit_grid(oct::GridOp op) {
   for (const auto [axis, id, extent] : llvm::enumerate(op.getIds(), op.getExtents())) {
     Value* first = parameter({.kind = Quantity::Kind::grid_offset, .axis = static_cast<uint8_t>(axis)});
-    set(id, {b.CreateAdd(first, b.CreateZExt(machine.block_id(b, static_cast<int>(axis)), b.getInt64Ty()))});
+    Value* place = machine.block_id(b, static_cast<int>(axis));
+    if (axis == 0 && cluster_ > 1) place = b.CreateUDiv(place, b.getInt32(cluster_));
+    set(id, {b.CreateAdd(first, b.CreateZExt(place, b.getInt64Ty()))});
     below_.insert({scalar(id), scalar(extent)});
   }
 }
@@ -203,8 +207,10 @@ layout::Layout Emitter::layout_of(mlir::Value value) const {
 
 Value* Emitter::digit(Level level, int64_t weight, int64_t size) {
   if (level == Level::warp) weight *= target.wave_size;
-  Value* value = weight == 1 ? thread_ : b.CreateUDiv(thread_, b.getInt32(weight));
-  return weight * size == threads_ ? value : b.CreateURem(value, b.getInt32(size));
+  const bool in_block = threads_ % (weight * size) == 0;
+  Value* value = in_block ? thread_ : thread_in_cluster_;
+  if (weight > 1) value = b.CreateUDiv(value, b.getInt32(weight));
+  return weight * size == int64_t{threads_} * (in_block ? 1 : cluster_) ? value : b.CreateURem(value, b.getInt32(size));
 }
 
 Value* Emitter::base(const layout::Layout& layout, int axis) {
@@ -256,10 +262,6 @@ Value* Emitter::both(Value* first, Value* second) {
 Value* Emitter::choose(Value* condition, Value* if_true, Value* if_false) {
   if (condition == b.getTrue()) return if_true;
   return condition == b.getFalse() ? if_false : b.CreateSelect(condition, if_true, if_false);
-}
-
-Value* Emitter::shared(int64_t scratch, Value* offset) {
-  return b.CreatePtrAdd(shared_, b.CreateAdd(offset, b.getInt32(scratch), "", true, true));
 }
 
 std::optional<EmittedKernel> emit_kernel(oct::KernelOp kernel, const Target& target, const Machine& machine,

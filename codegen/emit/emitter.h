@@ -53,7 +53,7 @@ public:
 
   /// A scalar's layout: every thread has a copy.
   layout::Layout layout_of(mlir::Value value) const;
-  layout::Block block() const { return {.lanes = target.wave_size, .warps = threads_ / target.wave_size}; }
+  layout::Block block() const { return {.lanes = target.wave_size, .warps = cluster_ * threads_ / target.wave_size}; }
 
   /// The value in this thread of a lane or warp digit that has this weight and size, as i32.
   llvm::Value* digit(layout::Level level, int64_t weight, int64_t size);
@@ -79,10 +79,28 @@ public:
                    llvm::function_ref<Registers()> otherwise);
   void only_if(llvm::Value* condition, llvm::function_ref<void()> then);
 
+  // sharing.cpp. What is said of the block holds for the whole of a cluster.
+
   /// The address of an i32 offset in bytes from an op's scratch space.
   llvm::Value* shared(int64_t scratch, llvm::Value* offset);
 
+  /// A value for shared memory, as Packer::pack gives it.
+  struct Parcel {
+    llvm::Value* address;
+    llvm::Value* packed;
+  };
+
+  /// Writes in the threads where `condition` holds. Lanes that differ only in the bits `equal_lanes` have the same
+  /// parcels, which are written once.
+  void send(llvm::Value* condition, int64_t equal_lanes, llvm::ArrayRef<Parcel> parcels,
+            std::optional<uint64_t> mailbox = {});
+
+  /// Waits until all that was sent can be read.
+  void receive(std::optional<uint64_t> mailbox = {});
+  void barrier();
+
 private:
+  void start_cluster();
   mlir::LogicalResult emit(mlir::Operation* op);
   void emit_tensor(oct::TensorOp op);
   void emit_slice(oct::SliceOp op);
@@ -94,8 +112,10 @@ private:
   oct::KernelOp kernel_;
   llvm::Module& module_;
   int threads_;
+  int cluster_;
   llvm::Function* function_ = nullptr;
   llvm::Value* thread_ = nullptr;
+  llvm::Value* thread_in_cluster_ = nullptr;
   llvm::GlobalVariable* shared_ = nullptr;
   std::unique_ptr<llvm::DIBuilder> debug_;
   std::vector<std::pair<Parameter, llvm::Instruction*>> parameters_;

@@ -248,21 +248,17 @@ void emit_atomic(Emitter& e, const Access& access, oct::AtomicOp op) {
   }
 }
 
-/// One thread asks for each whole row. It is only a hint, so a row that is misaligned or partly outside is left out.
+/// A thread asks for a cache line at a time. It is only a hint, so the last line of a misaligned row may be left out.
 void emit_prefetch(Emitter& e, const Access& access) {
-  if (access.unit_axis < 0 || access.aligned_width * access.element_bytes < 16) return;
-  const int64_t length = access.shape[access.unit_axis];
-  const int64_t bytes = length * access.element_bytes / 16 * 16;
-  if (bytes == 0) return;
-
-  llvm::SmallVector<int64_t> starts = access.shape;
-  starts[access.unit_axis] = 1;
-  const layout::Layout layout = layout::coalesced(starts, access.unit_axis, 1, e.block());
+  constexpr int64_t line_bytes = 128;
+  if (access.unit_axis < 0) return;
+  const int64_t line = line_bytes / access.element_bytes;
+  const layout::Layout layout = layout::coalesced(access.shape, access.unit_axis, line, e.block());
   Addresses addresses(e, access, layout);
   addresses.require(e.is_first_copy(layout));
-  for (int64_t reg = 0; reg < layout.count(Level::reg); ++reg)
-    e.only_if(e.both(addresses.inside(reg), addresses.inside(reg, length - 1)),
-              [&] { e.machine.prefetch(e.b, addresses.pointer(reg), bytes); });
+  const int64_t width = std::min(line, layout.run_length(access.unit_axis));
+  for (const Vector& vector : layout.vectors(access.unit_axis, width, static_cast<int>(access.shape.size())))
+    e.only_if(addresses.inside(vector[0]), [&] { e.machine.prefetch_line(e.b, addresses.pointer(vector[0])); });
 }
 
 } // namespace

@@ -31,9 +31,9 @@ public:
 
     for (int64_t first = 0; !plan_.rest.empty() && first < std::ssize(lists); first += plan_.registers_per_round) {
       const auto round = llvm::MutableArrayRef(lists).drop_front(first).take_front(plan_.registers_per_round);
-      if (first > 0) e_.machine.barrier(b_);
+      if (first > 0) e_.barrier();
       write(round);
-      e_.machine.barrier(b_);
+      e_.receive(op_.getMailbox());
       for (auto [output, list] : llvm::enumerate(round)) list = {read(static_cast<int64_t>(output))};
     }
     e_.set(op_, llvm::map_to_vector<8>(lists, [](const Registers& list) { return list[0]; }));
@@ -153,12 +153,11 @@ private:
       stride *= part.size;
     }
 
-    Value* finished = b_.CreateAnd(e_.digit(Level::lane, 1, e_.target.wave_size), plan_.finished_lanes);
-    e_.only_if(e_.both(e_.is_first_copy(layout_), b_.CreateIsNull(finished)), [&] {
-      for (const auto [output, list] : llvm::enumerate(lists))
-        for (const auto [value, further] : llvm::zip_equal(list, by_register))
-          e_.packer.store(address(static_cast<int64_t>(output), by_thread, further), e_.packer.pack(value));
-    });
+    std::vector<Emitter::Parcel> parcels;
+    for (const auto [output, list] : llvm::enumerate(lists))
+      for (const auto [value, further] : llvm::zip_equal(list, by_register))
+        parcels.push_back({address(static_cast<int64_t>(output), by_thread, further), e_.packer.pack(value)});
+    e_.send(e_.is_first_copy(layout_), plan_.finished_lanes, parcels, op_.getMailbox());
   }
 
   /// The lanes that ran along the axis each take a stretch of the row, and join them with butterflies.

@@ -1,3 +1,4 @@
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/Support/TargetSelect.h>
 
@@ -16,6 +17,44 @@ llvm::StringRef ptx_version(std::string_view isa) {
   return isa == "sm_120" ? "+ptx87" : "+ptx81";
 }
 
+class NvidiaClusters final : public ClusterMachine {
+public:
+  void mark_kernel(llvm::Function& function, int blocks) const override {
+    function.addFnAttr("nvvm.cluster_dim", std::to_string(blocks));
+  }
+
+  void open_mailbox(IRBuilder& b, Value* mailbox, int64_t bytes) const override {
+    b.CreateIntrinsic(nvvm_mbarrier_init_shared, {mailbox, b.getInt32(1)});
+    b.CreateIntrinsic(nvvm_mbarrier_arrive_expect_tx_scope_cta_space_cta, {mailbox, b.getInt32(bytes)});
+    b.CreateIntrinsic(nvvm_fence_mbarrier_init_release_cluster, {});
+  }
+
+  void announce(IRBuilder& b) const override { b.CreateIntrinsic(nvvm_barrier_cluster_arrive_relaxed_aligned, {}); }
+  void await_announcements(IRBuilder& b) const override { b.CreateIntrinsic(nvvm_barrier_cluster_wait_aligned, {}); }
+
+  void barrier(IRBuilder& b) const override {
+    b.CreateIntrinsic(nvvm_barrier_cluster_arrive_aligned, {});
+    b.CreateIntrinsic(nvvm_barrier_cluster_wait_aligned, {});
+  }
+
+  Value* in_block(IRBuilder& b, Value* address, Value* block) const override {
+    return b.CreateIntrinsic(nvvm_mapa_shared_cluster, {address, block});
+  }
+
+  void post(IRBuilder& b, Value* address, Value* word, Value* mailbox) const override {
+    auto* type =
+        llvm::FunctionType::get(b.getVoidTy(), {address->getType(), word->getType(), mailbox->getType()}, false);
+    b.CreateCall(llvm::InlineAsm::get(type,
+                                      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [$0], $1, [$2];",
+                                      "l,r,l,~{memory}", true),
+                 {address, word, mailbox});
+  }
+
+  Value* is_full(IRBuilder& b, Value* mailbox) const override {
+    return b.CreateIntrinsic(nvvm_mbarrier_try_wait_parity_scope_cta_space_cta, {mailbox, b.getInt32(0)});
+  }
+};
+
 class Nvidia final : public Machine {
 public:
   explicit Nvidia(const Target& target) : Machine("nvptx64-nvidia-cuda", target.isa, ptx_version(target.isa)) {}
@@ -25,7 +64,11 @@ public:
   void mark_kernel(llvm::Function& function, int threads) const override {
     function.setCallingConv(llvm::CallingConv::PTX_Kernel);
     function.addFnAttr("nvvm.reqntid", std::to_string(threads));
-    if (const char* v = getenv("OCT_MINCTA")) function.addFnAttr("nvvm.minctasm", v); // EXPERIMENT
+  }
+
+  /// Every chip has room for 1536 threads and 16 blocks; ptxas ignores a request past its chip's limit, with a warning.
+  void set_occupancy(llvm::Function& function, int threads, int blocks) const override {
+    function.addFnAttr("nvvm.minctasm", std::to_string(std::min({blocks, 1536 / threads, 16})));
   }
 
   Value* thread_id(IRBuilder& b) const override { return b.CreateIntrinsic(nvvm_read_ptx_sreg_tid_x, {}); }
@@ -71,12 +114,20 @@ public:
                              {b.CreateExtractElement(halves, upper ? 1 : 0)});
   }
 
-  void await_grid(IRBuilder& b) const override { b.CreateIntrinsic(nvvm_griddepcontrol_wait, {}); }
-  void release_grid(IRBuilder& b) const override { b.CreateIntrinsic(nvvm_griddepcontrol_launch_dependents, {}); }
-
-  void prefetch(IRBuilder& b, Value* address, int64_t bytes) const override {
-    b.CreateIntrinsic(nvvm_cp_async_bulk_prefetch_L2, {address, b.getInt32(bytes), b.getInt64(0), b.getFalse()});
+  /// A successor that started any earlier would let its own successor in, and they would crowd the running kernel.
+  void await_grid(IRBuilder& b) const override {
+    b.CreateIntrinsic(nvvm_griddepcontrol_wait, {});
+    b.CreateIntrinsic(nvvm_griddepcontrol_launch_dependents, {});
   }
+
+  void prefetch_line(IRBuilder& b, Value* address) const override {
+    b.CreateIntrinsic(nvvm_prefetch_global_L2, {address});
+  }
+
+  const ClusterMachine* clusters() const override { return &clusters_; }
+
+private:
+  NvidiaClusters clusters_;
 };
 
 } // namespace

@@ -18,12 +18,13 @@ using layout::Level;
 constexpr int64_t max_elements_per_thread = 512;
 constexpr int64_t default_elements_per_thread = 16;
 
-int64_t default_threads(oct::KernelOp kernel) {
+int64_t default_threads(oct::KernelOp kernel, int64_t cluster) {
   int64_t largest = 1;
   kernel.walk([&](mlir::Operation* op) {
     for (const mlir::Value result : op->getResults())
       if (oct::is_tile(result)) largest = std::max(largest, oct::element_count(oct::shape_of(result)));
   });
+  largest = ceil_div(largest, cluster);
   // Up to four warps, one for each of a processor's schedulers, are worth having even with fewer elements a thread.
   const int64_t wanted = std::max(ceil_div(largest, default_elements_per_thread), std::min<int64_t>(largest / 8, 128));
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(wanted)));
@@ -222,11 +223,15 @@ private:
 } // namespace
 
 mlir::LogicalResult assign_layouts(oct::KernelOp kernel, const Target& target) {
-  const int64_t wanted = kernel.getThreads() ? *kernel.getThreads() : default_threads(kernel);
-  const layout::Block block{.lanes = target.wave_size,
-                            .warps = ceil_div(std::min<int64_t>(wanted, target.max_threads), target.wave_size)};
+  const int64_t cluster = std::min<int64_t>(kernel.getCluster().value_or(1), target.max_cluster);
+  const int64_t wanted = kernel.getThreads() ? *kernel.getThreads() : default_threads(kernel, cluster);
+  const int64_t warps = ceil_div(std::min<int64_t>(wanted, target.max_threads), target.wave_size);
+  kernel.setThreads(warps * target.wave_size);
+  kernel.setCluster(cluster > 1 ? std::optional<uint32_t>(cluster) : std::nullopt);
+
+  // To a layout, a cluster is one block with the warps of them all.
+  const layout::Block block{.lanes = target.wave_size, .warps = warps * cluster};
   const int64_t threads = block.lanes * block.warps;
-  kernel.setThreads(threads);
   Rewriter(kernel, block).run();
 
   const auto check_size = [&](mlir::Operation* op) -> mlir::WalkResult {

@@ -204,7 +204,6 @@ void LayoutSolver::seed(int root) {
     vector = std::max(vector, access.aligned_width);
     limit = std::min<int64_t>(limit, (access.element_bytes == 2 ? 16 : 32) / access.element_bytes);
   }
-  if (const char* v = getenv("OCT_VEC"); v && vector >= 8) vector = limit = atoi(v); // EXPERIMENT
 
   std::optional<Assignment> best;
   for (int64_t run = 1; run <= longest_run; run *= 2) {

@@ -21,7 +21,7 @@ mlir::LogicalResult assign_layouts(oct::KernelOp kernel, const Target& target);
 mlir::LogicalResult plan_shared(oct::KernelOp kernel, const Target& target);
 
 /// `await-grid` makes the kernel wait for the one ahead before it reads or writes, if the target has dependent launch,
-/// and drops prefetches if it has not.
+/// and drops prefetches if it has not. It also makes a cluster's blocks wait for each other to start.
 mlir::LogicalResult await_grid(oct::KernelOp kernel, const Target& target);
 
 struct KernelPass {

@@ -3,6 +3,10 @@
 //
 // An op with scratch space writes it, passes a barrier of its own, and reads it. So only the reads stay pending, and a
 // small scratch is placed beside them: two reductions in a row cost two barriers, not three.
+//
+// In a cluster every block gets its own copy of a scratch, and a barrier spans them all, which takes half a
+// microsecond. So a small reduction that runs once has a mailbox instead: space of its own, and a counter of the bytes
+// that arrive.
 
 #include "codegen/analysis/access.h"
 #include "codegen/analysis/exchange.h"
@@ -17,6 +21,9 @@ constexpr llvm::StringRef scratch_name = "scratch";
 
 /// Past this, one more barrier costs less than the blocks that no longer fit on a processor.
 constexpr int64_t side_by_side_bytes = 16 << 10;
+
+constexpr int64_t largest_mailbox = 2 << 10;
+constexpr int64_t counter_bytes = 16;
 
 struct Pending {
   mlir::Operation* op;
@@ -34,14 +41,14 @@ void merge(PendingList& into, const PendingList& from) {
     if (!llvm::is_contained(into, pending)) into.push_back(pending);
 }
 
-struct Range {
+struct Stretch {
   int64_t begin = 0;
   int64_t end = 0;
 };
 
-Range scratch_range(mlir::Operation* op) {
+Stretch scratch_range(mlir::Operation* op) {
   const auto offset = op->getAttrOfType<mlir::IntegerAttr>(scratch_name);
-  return offset ? Range{offset.getInt(), offset.getInt() + scratch_bytes(op)} : Range{};
+  return offset ? Stretch{offset.getInt(), offset.getInt() + scratch_bytes(op)} : Stretch{};
 }
 
 uint32_t memory_of(oct::TensorOp tensor) { return tensor.getSameAs().value_or(tensor.getPosition()); }
@@ -91,8 +98,8 @@ bool same_owner(const Access& earlier, const Access& later, scf::ForOp across) {
 }
 
 bool may_race(const Pending& pending, mlir::Operation* op) {
-  const Range mine = scratch_range(op);
-  const Range theirs = scratch_range(pending.op);
+  const Stretch mine = scratch_range(op);
+  const Stretch theirs = scratch_range(pending.op);
   if (mine.begin < theirs.end && theirs.begin < mine.end) return true;
 
   const std::optional<Access> earlier = Access::of(pending.op);
@@ -103,6 +110,13 @@ bool may_race(const Pending& pending, mlir::Operation* op) {
   auto atomic = llvm::dyn_cast<oct::AtomicOp>(op);
   if (atomic_before && atomic && atomic_before.getCombine() == atomic.getCombine()) return false;
   return !same_owner(*earlier, *later, pending.earlier_iteration_of);
+}
+
+bool takes_mailbox(mlir::Operation* op) {
+  auto reduce = llvm::dyn_cast<oct::ReduceOp>(op);
+  return reduce && op->getParentOfType<oct::KernelOp>().getCluster().value_or(1) > 1 &&
+         !op->getParentOfType<scf::ForOp>() && size_of(oct::dtype_of(reduce.getResult())) == 4 &&
+         scratch_bytes(op) <= largest_mailbox;
 }
 
 class Planner {
@@ -122,10 +136,24 @@ public:
         order(&op, pending);
         merge(pending, {{&op, nullptr}});
       } else if (const int64_t bytes = scratch_bytes(&op); bytes > 0) {
+        if (takes_mailbox(&op)) {
+          mailboxes_.push_back(llvm::cast<oct::ReduceOp>(op));
+          continue;
+        }
         if (!op.hasAttr(scratch_name)) place(&op, bytes, pending);
         order(&op, pending);
         pending = {{&op, nullptr}};
       }
+    }
+  }
+
+  void place_mailboxes() {
+    for (oct::ReduceOp op : mailboxes_) {
+      const int64_t counter = ceil_div(shared_bytes, 16) * 16;
+      op.setMailbox(counter);
+      op.setScratch(counter + counter_bytes);
+      shared_bytes = counter + counter_bytes + scratch_bytes(op);
+      if (largest == nullptr) largest = op;
     }
   }
 
@@ -152,9 +180,9 @@ private:
   }
 
   void place(mlir::Operation* op, int64_t bytes, const PendingList& pending) {
-    Range busy{.begin = INT64_MAX};
+    Stretch busy{.begin = INT64_MAX};
     for (const Pending& earlier : pending)
-      if (const Range range = scratch_range(earlier.op); range.end > 0)
+      if (const Stretch range = scratch_range(earlier.op); range.end > 0)
         busy = {std::min(busy.begin, range.begin), std::max(busy.end, range.end)};
     int64_t offset = bytes <= busy.begin ? 0 : ceil_div(busy.end, 16) * 16;
     if (offset + bytes > side_by_side_bytes) offset = 0;
@@ -163,6 +191,8 @@ private:
     if (offset + bytes > shared_bytes) largest = op;
     shared_bytes = std::max(shared_bytes, offset + bytes);
   }
+
+  std::vector<oct::ReduceOp> mailboxes_;
 };
 
 } // namespace
@@ -171,6 +201,7 @@ mlir::LogicalResult plan_shared(oct::KernelOp kernel, const Target& target) {
   Planner planner;
   PendingList pending;
   planner.visit(*kernel.getBody(), pending);
+  planner.place_mailboxes();
   if (planner.shared_bytes > target.shared_bytes)
     return planner.largest->emitError("moving this tile between threads takes ")
            << planner.shared_bytes << " bytes of shared memory, but a block of " << target.name << " has "

@@ -168,6 +168,10 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError("has the name '") << name << "'; use letters, digits and underscores, as in C";
   if (getThreads() && (*getThreads() < 1 || *getThreads() > 1024))
     return emitOpError("has ") << getThreadsAttr().getInt() << " threads; a block has 1 to 1024";
+  if (getCluster() && getClusterAttr().getInt() < 1)
+    return emitOpError("has a cluster of ") << getClusterAttr().getInt() << " blocks; use 1 or more";
+  if (getOccupancy() && getOccupancyAttr().getInt() < 1)
+    return emitOpError("has an occupancy of ") << getOccupancyAttr().getInt() << " blocks; use 1 or more";
   if (llvm::range_size(getOps<GridOp>()) > 1) return emitOpError("has more than one grid");
   if (llvm::range_size(getOps<ScalarOp>()) > max_scalars)
     return emitOpError("has more than ") << max_scalars << " scalars";

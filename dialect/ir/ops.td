@@ -15,14 +15,18 @@ class Oct_Op<string mnemonic, list<Trait> traits = []> : Op<Oct_Dialect, mnemoni
 def Oct_KernelOp : Oct_Op<"kernel", [IsolatedFromAbove, NoRegionArguments, NoTerminator, SingleBlock, Symbol]> {
   let summary = "the work of one block";
   let description = [{
-    Without `threads`, `assign-layouts` chooses the block's size. `plan-shared` sets `shared_bytes`.
+    Without `threads`, `assign-layouts` chooses the block's size. With `cluster`, up to that many blocks act as one,
+    and tiles are spread over the warps of them all. `occupancy` is the number of blocks that should fit on a processor.
+    `plan-shared` sets `shared_bytes`.
 
-        oct.kernel @copy threads 128 { ... }
+        oct.kernel @copy threads 128 cluster 4 { ... }
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<I32Attr>:$threads, OptionalAttr<I64Attr>:$shared_bytes);
+  let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<I32Attr>:$threads, OptionalAttr<I32Attr>:$cluster,
+                       OptionalAttr<I32Attr>:$occupancy, OptionalAttr<I64Attr>:$shared_bytes);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $sym_name (`threads` $threads^)? (`shared` $shared_bytes^)? attr-dict-with-keyword $region
+    $sym_name (`threads` $threads^)? (`cluster` $cluster^)? (`occupancy` $occupancy^)?
+    (`shared` $shared_bytes^)? attr-dict-with-keyword $region
   }];
   let hasVerifier = 0;
   let hasRegionVerifier = 1;
@@ -220,13 +224,16 @@ def Oct_ReduceOp : Oct_ShapeOp<"reduce"> {
   let summary = "combines the elements along an axis";
   let description = [{
     The axis stays, with extent 1. A sum is a binary tree over positions, neighbours first, in any layout. `max` and
-    `min` keep NaN. `plan-shared` sets `scratch`, an offset in shared memory, if warps must exchange values.
+    `min` keep NaN. `plan-shared` sets `scratch`, an offset in shared memory, if warps must exchange values. In a
+    cluster it may also set `mailbox`, the offset of a counter of the bytes that have arrived there.
 
         %sum = oct.reduce add %x axis 1 : tensor<4x512xf32> -> tensor<4x1xf32>
   }];
-  let arguments = (ins Oct_Combine:$combine, Oct_Tile:$source, I32Attr:$axis, OptionalAttr<I64Attr>:$scratch);
+  let arguments = (ins Oct_Combine:$combine, Oct_Tile:$source, I32Attr:$axis, OptionalAttr<I64Attr>:$scratch,
+                       OptionalAttr<I64Attr>:$mailbox);
   let results = (outs Oct_Tile:$result);
-  let assemblyFormat = !strconcat("$combine $source `axis` $axis (`scratch` $scratch^)? ", sourceToResult);
+  let assemblyFormat = !strconcat("$combine $source `axis` $axis (`scratch` $scratch^)? (`mailbox` $mailbox^)? ",
+                                  sourceToResult);
 }
 
 def Oct_CastOp : Oct_Op<"cast", [Pure, Elementwise]> {
@@ -299,7 +306,13 @@ def Oct_ConvertLayoutOp : Oct_ShapeOp<"convert_layout"> {
 }
 
 def Oct_BarrierOp : Oct_Op<"barrier"> {
-  let summary = "waits for the whole block, and orders its memory accesses";
+  let summary = "waits for the whole block or cluster, and orders its memory accesses";
+  let assemblyFormat = "attr-dict";
+  let hasVerifier = 0;
+}
+
+def Oct_AwaitClusterOp : Oct_Op<"await_cluster"> {
+  let summary = "waits until the cluster's other blocks have started, so that their shared memory can be written";
   let assemblyFormat = "attr-dict";
   let hasVerifier = 0;
 }

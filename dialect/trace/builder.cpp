@@ -120,6 +120,16 @@ public:
     kernel_.setThreads(count);
   }
 
+  void cluster(int blocks, Where where) {
+    if (blocks < 1) fail(where, "a cluster cannot have {} blocks; pass 1 or more", blocks);
+    kernel_.setCluster(blocks > 1 ? std::optional<uint32_t>(blocks) : std::nullopt);
+  }
+
+  void occupancy(int blocks, Where where) {
+    if (blocks < 1) fail(where, "the occupancy cannot be {} blocks; pass 1 or more", blocks);
+    kernel_.setOccupancy(blocks);
+  }
+
   std::string_view kernel_name() { return kernel_.getSymName(); }
 
   bool has_unknown_dims() const { return !unknown_.empty(); }
@@ -204,7 +214,8 @@ mlir::OwningOpRef<mlir::ModuleOp> trace_kernel(mlir::MLIRContext* context, std::
     const mlir::Location location = mlir::NameLoc::get(tracer.builder.getStringAttr(name));
     mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(location);
     tracer.builder.setInsertionPointToStart(module->getBody());
-    auto kernel = oct::KernelOp::create(tracer.builder, location, name, mlir::IntegerAttr(), mlir::IntegerAttr());
+    const mlir::IntegerAttr unset;
+    auto kernel = oct::KernelOp::create(tracer.builder, location, name, unset, unset, unset, unset);
     tracer.builder.createBlock(&kernel.getRegion());
 
     Signature signature(tracer, kernel, call, static_dims);
@@ -271,6 +282,10 @@ std::array<Tile, 3> Builder::grid(const Operand& x, const Operand& y, const Oper
 }
 
 void Builder::threads(int count, Where where) { tracer_->signature->threads(count, where); }
+
+void Builder::cluster(int blocks, Where where) { tracer_->signature->cluster(blocks, where); }
+
+void Builder::occupancy(int blocks, Where where) { tracer_->signature->occupancy(blocks, where); }
 
 void Builder::require(bool condition, std::string_view message, Where where) {
   // A condition on a stand-in means nothing; it is tested again when the body restarts.

@@ -22,7 +22,7 @@ Tile reduce(std::string_view function, oct::Combine combine, const Operand& x, i
   axis = trace::resolve_axis(axis, oct::rank_of(value), where);
   shape[axis] = 1;
   value = tracer.create<oct::ReduceOp>(where, oct::value_type(shape, mlir::getElementTypeOrSelf(value)), combine, value,
-                                       axis, mlir::IntegerAttr());
+                                       axis, mlir::IntegerAttr(), mlir::IntegerAttr());
   if (keep == Keep::no) shape.erase(shape.begin() + axis);
   value = tracer.reshape(value, shape, where);
   return tracer.wrap(combine == oct::Combine::add ? value : tracer.cast(value, dtype, where));

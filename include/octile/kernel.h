@@ -64,6 +64,15 @@ public:
   /// Threads in a block, rounded up to whole warps. By default it follows from the largest tile. It changes no result.
   void threads(int count, Where where = Where::current());
 
+  /// Has this many blocks, each on a processor of its own, act as one at every point of the grid, or as many as
+  /// Target::max_cluster allows. A tile is spread over them all. It changes no result, and suits a grid too small to
+  /// fill the chip, or a row too long for one block's registers.
+  void cluster(int blocks, Where where = Where::current());
+
+  /// Lets a block use as many registers as leave room for this many blocks on a processor. Without it the assembler
+  /// saves registers, even if a load must then wait for an earlier one. It changes no result.
+  void occupancy(int blocks, Where where = Where::current());
+
   /// Refuses the call, with the user's line and `message`, unless `condition` holds.
   void require(bool condition, std::string_view message, Where where = Where::current());
 

@@ -129,6 +129,8 @@ void kernel(Builder& k, const Call& call, const Schedule& schedule) {
       .x = in(x2, rows.shape(n2)), .weight = in(weight2, {n2}), .y = out(y2, n2), .eps = k.scalar("eps2"), .width = n2};
   rows.require_count(k, schedule.min_rows, schedule.max_rows);
   k.threads(schedule.threads);
+  k.cluster(schedule.cluster);
+  if (schedule.occupancy > 0) k.occupancy(schedule.occupancy);
 
   const Tile blocks = ceil_div(rows.count(), schedule.rows_per_block);
   if (second.x.present() && schedule.second_apart) {

@@ -19,6 +19,8 @@ struct Schedule {
   int64_t max_rows = INT64_MAX;
 
   int threads = 128;
+  int cluster = 1;
+  int occupancy = 0; ///< 0 leaves it to the assembler.
   int64_t rows_per_block = 1;
 
   /// The second input has blocks of its own. That halves the latency, and so suits few rows.

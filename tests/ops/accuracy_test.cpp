@@ -42,11 +42,16 @@ TEST_CASE("widths that are no power of two") {
 }
 
 TEST_CASE("many rows, of the widths of real models") {
-  for_each_gpu([](Device device) {
-    FusedRun(device, {.shape = {4097, 7168}, .weight_type = bf16, .residual = true}).run();
-    FusedRun(device, {.shape = {4097, 5120}}).run();
-    FusedRun(device, with_everything({16384, 1536}, 512)).run();
-  });
+  for_each_gpu(
+      [](Device device) { FusedRun(device, {.shape = {4097, 7168}, .weight_type = bf16, .residual = true}).run(); });
+}
+
+TEST_CASE("many rows, with no residual") {
+  for_each_gpu([](Device device) { FusedRun(device, {.shape = {4097, 5120}}).run(); });
+}
+
+TEST_CASE("many rows, with a second input") {
+  for_each_gpu([](Device device) { FusedRun(device, with_everything({16384, 1536}, 512)).run(); });
 }
 
 TEST_CASE("enough rows for the schedules of large batches") {

@@ -250,8 +250,14 @@ TEST_CASE("rows 2^30 elements apart") {
 TEST_CASE("a row has the same bits alone and in any batch") {
   for_each_device([](Device device) {
     check_batches(device, 200, 72, is_main_device(device) ? Shape{3, 300, 4097} : Shape{3, 300});
-    if (is_main_device(device)) check_batches(device, 2880, 512, is_gpu(device) ? Shape{3, 300, 4097} : Shape{3, 300});
-    if (is_gpu(device)) check_batches(device, 7168, 1536, {3, 300, 4097});
+  });
+}
+
+TEST_CASE("a long row has the same bits under every schedule") {
+  for_each_main_device([](Device device) {
+    check_batches(device, 2880, 512, {3, 40, 100, 130});
+    check_batches(device, 7168, 1536, {3, 40, 100, 130});
+    check_batches(device, 12288, 8, {3, 40, 130});
   });
 }
 

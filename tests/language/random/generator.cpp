@@ -24,6 +24,7 @@ Script Generator::run() {
   for (const DType dtype : {i64, i64, i32, f32}) use(add_value(dtype, {}));
   scope_.indices = {0, 1, 2};
   script_.body = region(between(3, 12));
+  if (script_.threads <= 256 && one_in(2)) script_.cluster = static_cast<int>(between(2, 8));
   return std::move(script_);
 }
 

@@ -19,6 +19,7 @@ Kernel kernel_of(const Script& script) {
                                                                          : k.inout(name, shape, buffer.compiled));
             }
             if (script.threads > 0) k.threads(script.threads);
+            k.cluster(script.cluster);
             tracing.values = {
                 {0, k.grid(script.blocks)[0]}, {1, k.scalar("v1", i64)}, {2, k.scalar("v2", i32)}, {3, k.scalar("v3")}};
             script.body.trace(tracing);
@@ -61,8 +62,8 @@ Step sequence(std::vector<Step> steps) {
 }
 
 std::string Script::text() const {
-  std::string result = fmt::format("threads {}, v0 below {}, v1 = {}, v2 = {}, v3 = {}\n", threads, blocks,
-                                   scalars[0].integer, scalars[1].integer, scalars[2].real);
+  std::string result = fmt::format("threads {}, cluster {}, v0 below {}, v1 = {}, v2 = {}, v3 = {}\n", threads, cluster,
+                                   blocks, scalars[0].integer, scalars[1].integer, scalars[2].real);
   for (size_t i = 0; i < buffers.size(); ++i) {
     const Buffer& buffer = buffers[i];
     result += fmt::format("t{}: {}{} from {}, {} strides {}, Dims {::d}\n", i, name_of(buffer.cells.dtype),

@@ -52,6 +52,7 @@ Step sequence(std::vector<Step> steps);
 
 struct Script {
   int threads = 0; ///< 0 leaves it to the compiler.
+  int cluster = 1;
   int64_t blocks = 1;
   std::vector<Scalar> scalars;
   std::vector<Buffer> buffers;

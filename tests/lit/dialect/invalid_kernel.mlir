@@ -183,3 +183,13 @@ oct.kernel @k {
   // expected-error @+1 {{must be the same as the first of the earlier tensors}}
   %z = oct.tensor input "z" at 2 strides [1] align 4 same_as 1 : !oct.view<8xf32>
 }
+
+// -----
+
+// expected-error @+1 {{has a cluster of 0 blocks; use 1 or more}}
+oct.kernel @k cluster 0 {}
+
+// -----
+
+// expected-error @+1 {{has an occupancy of -1 blocks; use 1 or more}}
+oct.kernel @k occupancy -1 {}

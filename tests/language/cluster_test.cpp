@@ -1,0 +1,94 @@
+// Clusters and occupancy, which change where a kernel runs and none of its results. Random programs use clusters too.
+
+#include "tests/language/support.h"
+#include "tests/ops/process.h"
+
+namespace octile::test {
+namespace {
+
+/// Gives each row its sum, and then its maximum added once for each of `passes` trips round a loop.
+Kernel row_statistics(int threads, int cluster) {
+  return {"statistics", [=](Builder& k) {
+            const Dim rows = k.dim("rows");
+            const View x = k.input("x", {rows, k.static_dim("n")});
+            const View y = k.output("y", {rows});
+            const Tile passes = k.scalar("passes", i64);
+            const auto [r] = k.grid(rows);
+            k.threads(threads);
+            k.cluster(cluster);
+            const Tile row = load(x[r]);
+            Var total = sum(row);
+            for_range(0, passes, 1, [&](Tile i) { total += max(row + cast(i * 0, f32)); });
+            store(y[r], total);
+          }};
+}
+
+TEST_CASE("a row has the same sum in a cluster of any size") {
+  for (const int64_t n : {5, 1000, 7168}) {
+    const Plain x = noise(f32, {3, n});
+    Plain expected = plain::reduce(Reduction::sum, x, 1);
+    const Plain largest = plain::reduce(Reduction::max, x, 1);
+    for (int pass = 0; pass < 2; ++pass)
+      for (size_t r = 0; r < 3; ++r)
+        expected.elements[r] = plain::combine(Reduction::sum, expected.elements[r], largest.elements[r], f32);
+
+    for_each_device([&](Device device) {
+      for (const auto [threads, cluster] : {std::pair(32, 2), {96, 3}, {224, 4}, {128, 7}, {64, 100}}) {
+        if (cluster != 4 && !is_main_device(device)) continue;
+        INFO(n, " columns on ", cluster, " blocks of ", threads);
+        const Array y(device, f32, {3});
+        row_statistics(threads, cluster)(device.stream(), upload(device, x), y, 2);
+        CHECK_SAME(download(y), expected);
+      }
+    });
+  }
+}
+
+TEST_CASE("a cluster's accesses to a tensor keep their order") {
+  const Kernel transpose_in_place("transpose_in_place", [](Builder& k) {
+    const View x = k.inout("x", {64, 64});
+    k.threads(64);
+    k.cluster(4);
+    store(x, transpose(load(x)));
+    store(x.slice(0, 0, 63), load(x.slice(0, 1, 63)));
+  });
+  const Plain x = noise(f16, {64, 64});
+  const Plain expected =
+      Plain::make(f16, {64, 64}, [&](const Shape& at) { return x.at({at[1], std::min<int64_t>(at[0] + 1, 63)}); });
+  for_each_main_device([&](Device device) {
+    const Array array = upload(device, x);
+    transpose_in_place(device.stream(), array);
+    CHECK_SAME(download(array), expected);
+  });
+}
+
+TEST_CASE("a cluster is as large as the chip allows") {
+  const auto blocks = [](std::string_view name, int wanted) {
+    const Target target = Target::named(name);
+    const auto body = [&](Builder& k) { k.cluster(wanted); };
+    return Program::trace("idle", body, target, {}).compile(target).launches[0].cluster;
+  };
+  CHECK(blocks("sm_90a", 7) == 7);
+  CHECK(blocks("sm_90a", 9) == 8);
+  CHECK(blocks("sm_89", 7) == 1);
+  CHECK(blocks("gfx942", 7) == 1);
+  CHECK(contains(message_of([&] { blocks("sm_90a", 0); }), "a cluster cannot have 0 blocks; pass 1 or more"));
+}
+
+TEST_CASE("occupancy reaches the assembler, within what a processor holds") {
+  const auto code = [](std::string_view name, Stage stage, int blocks) {
+    const Target target = Target::named(name);
+    const auto body = [&](Builder& k) {
+      k.threads(256);
+      k.occupancy(blocks);
+    };
+    return Program::trace("idle", body, target, {}).emit(stage, target);
+  };
+  CHECK(contains(code("sm_90a", Stage::ptx, 2), ".minnctapersm 2"));
+  CHECK(contains(code("sm_90a", Stage::ptx, 1000), ".minnctapersm 6"));
+  CHECK(contains(code("gfx942", Stage::llvm, 3), R"("amdgpu-waves-per-eu"="3")"));
+  CHECK(contains(message_of([&] { code("sm_90a", Stage::ptx, 0); }), "the occupancy cannot be 0 blocks"));
+}
+
+} // namespace
+} // namespace octile::test
