@@ -59,7 +59,7 @@ public:
   void optimise(llvm::Module& module) const;
 
   /// PTX or AMDGCN text. Like `code`, it uses the module up.
-  std::string assembly(llvm::Module& module) const { return generate(module, false); }
+  virtual std::string assembly(llvm::Module& module) const { return generate(module, false); }
 
   /// What the runtime loads.
   virtual std::string code(llvm::Module& module) const = 0;

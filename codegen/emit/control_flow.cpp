@@ -90,10 +90,15 @@ mlir::LogicalResult emit_for(Emitter& e, mlir::scf::ForOp op) {
 
   bool emitted = true;
   const auto iterate = [&]() -> Registers {
+    // The trips are counted beforehand. A test of the index could overflow, which ptxas assumes that it does not.
+    Value* one = llvm::ConstantInt::get(step->getType(), 1);
+    Value* further_trips = b.CreateUDiv(b.CreateSub(b.CreateSub(end, begin), one), step);
     BasicBlock* before = b.GetInsertBlock();
     BasicBlock* body = new_block(b, "loop");
     b.CreateBr(body);
     enter(b, body);
+    llvm::PHINode* left = b.CreatePHI(step->getType(), 2);
+    left->addIncoming(further_trips, before);
     Registers phis;
     for (Value* first : llvm::concat<Value* const>(llvm::ArrayRef(begin), initial)) {
       llvm::PHINode* phi = b.CreatePHI(first->getType(), 2);
@@ -108,9 +113,9 @@ mlir::LogicalResult emit_for(Emitter& e, mlir::scf::ForOp op) {
     Value* next = b.CreateAdd(phis[0], step);
     for (const auto [phi, value] : llvm::zip(phis, llvm::concat<Value* const>(llvm::ArrayRef(next), carried)))
       llvm::cast<llvm::PHINode>(phi)->addIncoming(value, b.GetInsertBlock());
-    // Comparing what is left cannot overflow, as comparing the next index could.
+    left->addIncoming(b.CreateSub(left, one), b.GetInsertBlock());
     BasicBlock* after = new_block(b, "done");
-    b.CreateCondBr(b.CreateICmpUGT(b.CreateSub(end, phis[0]), step), body, after);
+    b.CreateCondBr(b.CreateIsNotNull(left), body, after);
     enter(b, after);
     return carried;
   };

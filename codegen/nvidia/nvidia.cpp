@@ -3,6 +3,7 @@
 #include <llvm/Support/TargetSelect.h>
 
 #include "codegen/machine.h"
+#include "codegen/nvidia/ptxas_faults.h"
 
 namespace octile::codegen {
 namespace {
@@ -59,6 +60,9 @@ class Nvidia final : public Machine {
 public:
   explicit Nvidia(const Target& target) : Machine("nvptx64-nvidia-cuda", target.isa, ptx_version(target.isa)) {}
 
+  std::string assembly(llvm::Module& module) const override {
+    return without_integer_negation(Machine::assembly(module));
+  }
   std::string code(llvm::Module& module) const override { return assembly(module); }
 
   void mark_kernel(llvm::Function& function, int threads) const override {
@@ -109,9 +113,10 @@ public:
   }
 
   Value* from_fp8(IRBuilder& b, Value* word, bool upper, DType format) const override {
-    Value* halves = b.CreateBitCast(word, llvm::FixedVectorType::get(b.getInt16Ty(), 2));
+    // ptxas can read a word's upper half in place, but takes garbage for it if the word turns out to be a constant.
+    if (upper) word = b.CreateIntrinsic(nvvm_prmt, {word, b.getInt32(0), b.getInt32(0x4432)});
     return b.CreateIntrinsic(format == e4m3fn ? nvvm_e4m3x2_to_f16x2_rn : nvvm_e5m2x2_to_f16x2_rn,
-                             {b.CreateExtractElement(halves, upper ? 1 : 0)});
+                             {b.CreateTrunc(word, b.getInt16Ty())});
   }
 
   /// A successor that started any earlier would let its own successor in, and they would crowd the running kernel.
@@ -127,6 +132,8 @@ public:
   const ClusterMachine* clusters() const override { return &clusters_; }
 
 private:
+  void before_selection(llvm::Module& module) const override { seal_fp8_words(module); }
+
   NvidiaClusters clusters_;
 };
 

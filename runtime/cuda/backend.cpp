@@ -67,13 +67,15 @@ public:
 
 private:
   int enter() override {
-    ContextId current = 0;
-    if (driver_.get_context_id(nullptr, &current) == success && current == id_) return already_current;
+    // Asking for the id of the current context would fail if there is none, and compute-sanitizer reports that.
+    Handle current = nullptr;
+    driver_.get_current_context(&current);
     if (!alive()) {
       throw DeviceError(fmt::format("the context in which {} was opened is gone: it was destroyed or reset, or this is "
                                     "a forked child; call Device::open again",
                                     name()));
     }
+    if (current == context_) return already_current;
     driver_.call(driver_.push_context, context_);
     return 0;
   }

@@ -86,6 +86,16 @@ TEST_CASE("integer division and shifts are defined everywhere") {
   });
 }
 
+TEST_CASE("a chain of integer maxima sees its operands' negations") {
+  const Plain x = Plain::of(i32, {-1, -9, -3, -4, -2, -1, -8, -4, -2, -3, -1, -7, -6, -2, -3, -1}, {4, 4});
+  for_each_main_device([&](Device device) {
+    const auto extremes = [](const Tiles& in) -> Tiles { return {max(-in[0]), min(-in[0])}; };
+    const std::vector<Plain> results = compute(device, {x}, extremes);
+    CHECK_SAME(results[0], Plain::of(i32, {9, 8, 7, 6}));
+    CHECK_SAME(results[1], Plain::of(i32, {1, 1, 1, 1}));
+  });
+}
+
 TEST_CASE("a product and a sum are fused only by fma") {
   // (1 + 2^-12)^2 is 1 + 2^-11 + 2^-24, whose last term an f32 cannot hold.
   for_each_device([](Device device) {

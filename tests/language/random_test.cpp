@@ -55,6 +55,13 @@ TEST_CASE("random programs compute what the host does") {
         check_seed(seed, device.name(), [&](const Script& script) { return script.check(device); });
 }
 
+TEST_CASE("the random programs that ptxas would assemble wrongly") {
+  for_each_main_device([](Device device) {
+    for (const uint64_t seed : {30, 164, 1262})
+      check_seed(seed, device.name(), [&](const Script& script) { return script.check(device); });
+  });
+}
+
 TEST_CASE("random programs compile for the real chips") {
   const std::optional<std::string> ptxas = find_ptxas();
   if (!ptxas) MESSAGE("SKIPPED: there is no ptxas, so the PTX is not assembled");

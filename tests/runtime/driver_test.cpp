@@ -120,14 +120,16 @@ TEST_CASE_FIXTURE(Rig, "CUDA: the calls of a cold, a warm and a cached launch") 
   const Stream stream = Device::open("cuda").stream(address(0x57));
   const std::string relax = "cuThreadExchangeStreamCaptureMode";
   CHECK(cuda.calls_of([&] { copy.prepare(stream.device(), CopyCall()); }) ==
-        Calls{"cuCtxGetId", relax, "cuLinkCreate_v2", "cuLinkAddData_v2", "cuLinkComplete", "cuLinkDestroy", relax,
-              "cuCtxGetId", relax, "cuModuleLoadData", "cuModuleGetFunction", "cuFuncLoad", relax});
-  CHECK(cuda.calls_of([&] { copy.launch(stream, CopyCall(7)); }) == Calls{"cuCtxGetId", "cuLaunchKernel"});
+        Calls{"cuCtxGetCurrent", "cuCtxGetId", relax, "cuLinkCreate_v2", "cuLinkAddData_v2", "cuLinkComplete",
+              "cuLinkDestroy", relax, "cuCtxGetCurrent", "cuCtxGetId", relax, "cuModuleLoadData", "cuModuleGetFunction",
+              "cuFuncLoad", relax});
+  CHECK(cuda.calls_of([&] { copy.launch(stream, CopyCall(7)); }) ==
+        Calls{"cuCtxGetCurrent", "cuCtxGetId", "cuLaunchKernel"});
   CHECK(cuda.state.launches == std::vector{copy_launch(7, address(0x57))});
-  CHECK(cuda.calls_of([&] { stream.synchronize(); }) == Calls{"cuCtxGetId", "cuStreamSynchronize"});
+  CHECK(cuda.calls_of([&] { stream.synchronize(); }) == Calls{"cuCtxGetCurrent", "cuCtxGetId", "cuStreamSynchronize"});
 
   CHECK(cuda.calls_of([&] { Dispatcher("copy", always(copy_artifact())).prepare(stream.device(), CopyCall()); }) ==
-        Calls{"cuCtxGetId", relax, "cuModuleLoadData", "cuModuleGetFunction", "cuFuncLoad", relax});
+        Calls{"cuCtxGetCurrent", "cuCtxGetId", relax, "cuModuleLoadData", "cuModuleGetFunction", "cuFuncLoad", relax});
   CHECK(cuda.state.image == "cubin of .version 8.0 copy_rows");
   cuda.call("cuCtxDestroy_v2", context);
 }
