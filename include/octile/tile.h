@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "octile/dtype.h"
+#include "octile/ops_options.h"
 
 namespace octile {
 
@@ -129,12 +130,6 @@ OCTILE_API Tile sigmoid(const Operand& x);
 OCTILE_API Tile silu(const Operand& x);
 
 // Casts.
-
-/// What becomes of an infinity, or of a value that rounds past the maximum, in a cast to FP8.
-enum class Overflow : uint8_t {
-  saturate, ///< The maximum, with the value's sign.
-  nosat,    ///< Infinity in e5m2, and NaN in the other three formats.
-};
 
 /// Rounds to nearest even, once. Float to integer rounds toward zero and saturates, with NaN giving 0; integer to
 /// integer wraps; anything to boolean is `x != 0`.
