@@ -2,14 +2,14 @@
 
 // What the named ops mean, written in the public tile language: whatever the library can do, a user can do.
 
-#include "octile/target.h"
 #include "octile/tile.h"
 
 namespace octile::codegen {
 
-/// `weight` and `bias` may be absent. With `centred` it is a layer norm.
-Tile expand_norm(const Tile& x, const Tile& eps, const Tile& weight, const Tile& bias, bool centred);
+/// All tiles are f32, and `options.eps` is set.
+Normalized expand_norm(const Tile& x, Centre centre, const Tile& weight, const NormOptions& options);
 
-Quantized expand_quantize(const Tile& x, DType format, int64_t group_size, const Target& target);
+/// All tiles are f32, and `options.format` is a format's own name.
+Quantized expand_quantize(const Tile& x, const QuantizeOptions& options);
 
 } // namespace octile::codegen

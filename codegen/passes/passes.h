@@ -8,6 +8,10 @@
 
 namespace octile::codegen {
 
+/// `widen-reductions` replaces each oct.mean with a sum. As the kernel's precision says, it moves 16-bit sums to f32,
+/// with the squares that feed them and the normalisation that follows, and makes a remark for each.
+mlir::LogicalResult widen_reductions(oct::KernelOp kernel, const Target& target);
+
 /// `expand-ops` rewrites the named ops into primitives.
 mlir::LogicalResult expand_ops(oct::KernelOp kernel, const Target& target);
 
@@ -29,7 +33,8 @@ struct KernelPass {
   mlir::LogicalResult (*run)(oct::KernelOp, const Target&);
 };
 
-inline constexpr std::array<KernelPass, 5> kernel_passes{{{"expand-ops", expand_ops},
+inline constexpr std::array<KernelPass, 6> kernel_passes{{{"widen-reductions", widen_reductions},
+                                                          {"expand-ops", expand_ops},
                                                           {"legalize-casts", legalize_casts},
                                                           {"assign-layouts", assign_layouts},
                                                           {"plan-shared", plan_shared},

@@ -30,7 +30,9 @@ void share_and_hoist(oct::KernelOp kernel) {
 } // namespace
 
 mlir::LogicalResult lower(oct::KernelOp kernel, const Target& target) {
-  if (mlir::failed(expand_ops(kernel, target))) return mlir::failure();
+  // The named ops choose their own precision, so they are expanded after the widening.
+  if (mlir::failed(widen_reductions(kernel, target)) || mlir::failed(expand_ops(kernel, target)))
+    return mlir::failure();
   // Folding comes before the casts are legalised, so that it never sees a rounding that it might think idle.
   canonicalise(kernel);
   if (mlir::failed(legalize_casts(kernel, target))) return mlir::failure();

@@ -186,6 +186,17 @@ int64_t element_count(Extents shape) {
   return count;
 }
 
+bool broadcasts(Extents from, Extents to) {
+  const auto stretches = [](int64_t a, int64_t b) { return a == b || a == 1; };
+  return from.size() <= to.size() && llvm::equal(from, to.take_back(from.size()), stretches);
+}
+
+SmallVector<int64_t> group_counts(Extents shape, int64_t rows, int64_t columns) {
+  SmallVector<int64_t> counts(shape);
+  for (auto [count, size] : llvm::zip(llvm::reverse(counts), std::array{columns, rows})) count = ceil_div(count, size);
+  return counts;
+}
+
 Type value_type(Extents shape, Type element) {
   return shape.empty() ? element : Type(RankedTensorType::get(shape, element));
 }

@@ -51,6 +51,12 @@ inline bool is_tile(mlir::Value value) { return llvm::isa<mlir::RankedTensorType
 /// Saturates just above max_tile_elements.
 int64_t element_count(Extents shape);
 
+/// Whether `from` stretches to `to`, with their last axes aligned.
+bool broadcasts(Extents from, Extents to);
+
+/// `shape`, with its last two extents counted in groups of `rows` by `columns`.
+llvm::SmallVector<int64_t> group_counts(Extents shape, int64_t rows, int64_t columns);
+
 /// A tile's type, or the element type itself for an empty shape.
 mlir::Type value_type(Extents shape, mlir::Type element);
 

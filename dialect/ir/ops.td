@@ -17,16 +17,17 @@ def Oct_KernelOp : Oct_Op<"kernel", [IsolatedFromAbove, NoRegionArguments, NoTer
   let description = [{
     Without `threads`, `assign-layouts` chooses the block's size. With `cluster`, up to that many blocks act as one,
     and tiles are spread over the warps of them all. `occupancy` is the number of blocks that should fit on a processor.
-    `plan-shared` sets `shared_bytes`.
+    `precision` steers `widen-reductions`, and is `widen` if absent. `plan-shared` sets `shared_bytes`.
 
         oct.kernel @copy threads 128 cluster 4 { ... }
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<I32Attr>:$threads, OptionalAttr<I32Attr>:$cluster,
-                       OptionalAttr<I32Attr>:$occupancy, OptionalAttr<I64Attr>:$shared_bytes);
+                       OptionalAttr<I32Attr>:$occupancy, OptionalAttr<Oct_Precision>:$precision,
+                       OptionalAttr<I64Attr>:$shared_bytes);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name (`threads` $threads^)? (`cluster` $cluster^)? (`occupancy` $occupancy^)?
-    (`shared` $shared_bytes^)? attr-dict-with-keyword $region
+    (`precision` $precision^)? (`shared` $shared_bytes^)? attr-dict-with-keyword $region
   }];
   let hasVerifier = 0;
   let hasRegionVerifier = 1;
@@ -236,6 +237,18 @@ def Oct_ReduceOp : Oct_ShapeOp<"reduce"> {
                                   sourceToResult);
 }
 
+def Oct_MeanOp : Oct_ShapeOp<"mean"> {
+  let summary = "the mean of floats along an axis";
+  let description = [{
+    The axis stays, with extent 1. It adds and divides in f32. `widen-reductions` replaces it with a sum.
+
+        %mean = oct.mean %squares axis 1 : tensor<4x512xf16> -> tensor<4x1xf16>
+  }];
+  let arguments = (ins Oct_Tile:$source, I32Attr:$axis);
+  let results = (outs Oct_Tile:$result);
+  let assemblyFormat = !strconcat("$source `axis` $axis ", sourceToResult);
+}
+
 def Oct_CastOp : Oct_Op<"cast", [Pure, Elementwise]> {
   let summary = "converts between element types";
   let description = [{
@@ -254,29 +267,41 @@ def Oct_CastOp : Oct_Op<"cast", [Pure, Elementwise]> {
 def Oct_NormOp : Oct_Op<"norm", [Pure, AttrSizedOperandSegments, AllTypesMatch<["x", "result"]>]> {
   let summary = "RMS or layer normalisation of the last axis";
   let description = [{
-    x * rsqrt(mean(x^2) + eps) * weight + bias, where `layer` first takes the mean from x.
+    x * rsqrt(mean(x^2) + eps) * weight + bias, where `layer` first takes the mean from x. With `fast_math` the mean
+    square is the sum of (x / sqrt(N))^2 in f16. `stats` is nothing, or the rsqrt and then, for `layer`, the mean.
 
         %y = oct.norm rms %x eps %eps weight(%w : tensor<512xf32>) : tensor<4x512xf32>
+        %y, %rstd = oct.norm rms %x eps %eps fast_math : tensor<4x512xf32> stats tensor<4x1xf32>
   }];
   let arguments = (ins Oct_NormKind:$kind, Oct_F32Tile:$x, F32:$eps, Optional<Oct_F32Tile>:$weight,
-                       Optional<Oct_F32Tile>:$bias);
-  let results = (outs Oct_F32Tile:$result);
+                       Optional<Oct_F32Tile>:$bias, UnitAttr:$fast_math);
+  let results = (outs Oct_F32Tile:$result, Variadic<Oct_F32Tile>:$stats);
   let assemblyFormat = [{
     $kind $x `eps` $eps (`weight` `(` $weight^ `:` type($weight) `)`)? (`bias` `(` $bias^ `:` type($bias) `)`)?
-    attr-dict `:` type($x)
+    (`fast_math` $fast_math^)? attr-dict `:` type($x) (`stats` type($stats)^)?
   }];
 }
 
-def Oct_QuantizeOp : Oct_Op<"quantize", [Pure]> {
-  let summary = "FP8 codes, and a scale for each group of the last axis";
+def Oct_QuantizeOp : Oct_Op<"quantize", [Pure, AttrSizedOperandSegments]> {
+  let summary = "FP8 codes, and their scales";
   let description = [{
-    With a = max |x| over a group, scale = max(max(a, 1e-10) / fp8_max, 2^-126) and codes = cast(x * (1 / scale)).
+    With a = max |x| over a group, scale = max(max(a, amax_floor) / fp8_max, 2^-126) and codes = cast(x * (1 / scale)).
+    A group is `group` elements of the last axis, in `rows` rows. In place of groups, `amax` gives a, or `scale` the
+    scale; either broadcasts to the shape of x, and has the shape of the scales. By default `amax_floor` is 1e-10 and
+    `fp8_max` is the format's. `pow2` rounds the scale up to a power of two, and `divide` casts x / scale.
 
         %q, %s = oct.quantize %x group 128 : tensor<300xf32> -> tensor<300xf8E4M3FN>, tensor<3xf32>
+        %q, %s = oct.quantize %x amax(%a : f32) fp8_max %m pow2 : tensor<300xf32> -> tensor<300xf8E5M2>, f32
   }];
-  let arguments = (ins Oct_F32Tile:$x, I64Attr:$group_size);
-  let results = (outs Oct_Tile:$codes, Oct_F32Tile:$scales);
-  let assemblyFormat = "$x `group` $group_size attr-dict `:` type($x) `->` type($codes) `,` type($scales)";
+  let arguments = (ins Oct_F32Tile:$x, OptionalAttr<I64Attr>:$group_size, OptionalAttr<I64Attr>:$group_rows,
+                       Optional<Oct_F32Value>:$amax, Optional<Oct_F32Value>:$scale, Optional<F32>:$amax_floor,
+                       Optional<F32>:$fp8_max, UnitAttr:$pow2, UnitAttr:$divide, UnitAttr:$nosat);
+  let results = (outs Oct_Tile:$codes, Oct_F32Value:$scales);
+  let assemblyFormat = [{
+    $x (`group` $group_size^)? (`rows` $group_rows^)? (`amax` `(` $amax^ `:` type($amax) `)`)?
+    (`scale` `(` $scale^ `:` type($scale) `)`)? (`amax_floor` $amax_floor^)? (`fp8_max` $fp8_max^)? (`pow2` $pow2^)?
+    (`divide` $divide^)? (`nosat` $nosat^)? attr-dict `:` type($x) `->` type($codes) `,` type($scales)
+  }];
 }
 
 // Ops that only passes create.

@@ -24,6 +24,22 @@ LogicalResult expect_rows(Operation* op, Value x) {
   return rank_of(x) > 0 ? success() : op->emitOpError("needs a tile with at least one axis");
 }
 
+LogicalResult expect_reduced(Operation* op, int64_t axis) {
+  SmallVector<int64_t> expected(shape_of(op->getOperand(0)));
+  if (axis < 0 || axis >= std::ssize(expected)) return op->emitOpError("has no axis ") << axis;
+  expected[axis] = 1;
+  return expect_shape(op, "a result", op->getResult(0), expected);
+}
+
+LogicalResult verify_groups(QuantizeOp op) {
+  const int64_t group = op.getGroupSizeAttr().getInt();
+  const int64_t rows = op.getGroupRows() ? op.getGroupRowsAttr().getInt() : 1;
+  if (group < 1) return op.emitOpError("needs a group size of at least 1");
+  if (rows < 1) return op.emitOpError("needs groups of at least 1 row");
+  if (rows > 1 && rank_of(op.getX()) < 2) return op.emitOpError("needs a tile with at least two axes to group rows");
+  return expect_shape(op, "scales", op.getScales(), group_counts(shape_of(op.getX()), rows, group));
+}
+
 } // namespace
 
 LogicalResult IotaOp::verify() { return rank_of(getResult()) == 1 ? success() : emitOpError("gives a tile of rank 1"); }
@@ -57,12 +73,16 @@ LogicalResult ResizeOp::verify() {
 }
 
 LogicalResult ReduceOp::verify() {
-  SmallVector<int64_t> expected(shape_of(getSource()));
-  if (getAxis() >= expected.size()) return emitOpError("has no axis ") << getAxisAttr().getInt();
   const DType dtype = dtype_of(getSource());
   if (is_fp8(dtype) || dtype == boolean) return emitOpError("cannot reduce ") << name_of(dtype) << "; cast it first";
-  expected[getAxis()] = 1;
-  return expect_shape(*this, "a result", getResult(), expected);
+  return expect_reduced(*this, getAxisAttr().getInt());
+}
+
+LogicalResult MeanOp::verify() {
+  const DType dtype = dtype_of(getSource());
+  if (is_fp8(dtype) || !is_float(dtype))
+    return emitOpError("takes f32, f16 or bf16, not ") << name_of(dtype) << "; cast it first";
+  return expect_reduced(*this, getAxisAttr().getInt());
 }
 
 LogicalResult CastOp::verify() {
@@ -81,20 +101,33 @@ LogicalResult NativeCastOp::verify() {
 
 LogicalResult NormOp::verify() {
   if (failed(expect_rows(*this, getX()))) return failure();
+  const bool centred = getKind() == NormKind::layer;
+  if (!getStats().empty() && getStats().size() != (centred ? 2 : 1))
+    return emitOpError("gives as stats ") << (centred ? "the rstd and the mean" : "the rstd alone") << ", or nothing";
+  SmallVector<int64_t> column(shape_of(getX()));
+  column.back() = 1;
+  for (const Value statistic : getStats())
+    if (failed(expect_shape(*this, "stats", statistic, column))) return failure();
   const Extents row = shape_of(getX()).take_back();
   return failure((getWeight() && failed(expect_shape(*this, "a weight", getWeight(), row))) ||
                  (getBias() && failed(expect_shape(*this, "a bias", getBias(), row))));
 }
 
 LogicalResult QuantizeOp::verify() {
-  const int64_t group = getGroupSizeAttr().getInt();
-  if (group < 1) return emitOpError("needs a group size of at least 1");
   if (!is_fp8(dtype_of(getCodes()))) return emitOpError("gives FP8 codes, not ") << name_of(dtype_of(getCodes()));
-  if (failed(expect_rows(*this, getX()))) return failure();
-  SmallVector<int64_t> groups(shape_of(getX()));
-  groups.back() = ceil_div(groups.back(), group);
-  return failure(failed(expect_shape(*this, "codes", getCodes(), shape_of(getX()))) ||
-                 failed(expect_shape(*this, "scales", getScales(), groups)));
+  if (failed(expect_rows(*this, getX())) || failed(expect_shape(*this, "codes", getCodes(), shape_of(getX()))))
+    return failure();
+  const Value given = getAmax() ? Value(getAmax()) : Value(getScale());
+  if ((getAmax() && getScale()) || getGroupSize().has_value() == static_cast<bool>(given))
+    return emitOpError("needs exactly one of group, amax and scale");
+  if (!given) return verify_groups(*this);
+
+  if (getGroupRows()) return emitOpError("takes rows only with group");
+  if (getScale() && (getAmaxFloor() || getFp8Max()))
+    return emitOpError("has no use for amax_floor or fp8_max when the scale is given");
+  if (!broadcasts(shape_of(given), shape_of(getX())))
+    return emitOpError("cannot stretch ") << describe(shape_of(given)) << " to " << describe(shape_of(getX()));
+  return expect_shape(*this, "scales", getScales(), shape_of(given));
 }
 
 } // namespace octile::oct

@@ -50,6 +50,7 @@ class Oct_Enum<string name, list<string> cases>
 
 def Oct_Use : Oct_Enum<"Use", ["input", "output", "inout"]>;
 def Oct_Combine : Oct_Enum<"Combine", ["add", "max", "min"]>;
+def Oct_Precision : Oct_Enum<"Precision", ["widen", "fast_math", "as_written"]>;
 def Oct_NormKind : Oct_Enum<"NormKind", ["rms", "layer"]>;
 
 def Oct_Element : Type<CPred<"::octile::oct::dtype_of($_self).has_value()">, "element type">;
@@ -58,5 +59,6 @@ def Oct_Value : AnyTypeOf<[Oct_Element, Oct_Tile], "scalar or tile">;
 def Oct_Index : AnyTypeOf<[I64, StaticShapeTensorOf<[I64]>], "i64 scalar or tile">;
 def Oct_Mask : AnyTypeOf<[I1, StaticShapeTensorOf<[I1]>], "i1 scalar or tile">;
 def Oct_F32Tile : StaticShapeTensorOf<[F32]>;
+def Oct_F32Value : AnyTypeOf<[F32, Oct_F32Tile], "f32 scalar or tile">;
 
 #endif

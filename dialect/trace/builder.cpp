@@ -125,6 +125,12 @@ public:
     kernel_.setCluster(blocks > 1 ? std::optional<uint32_t>(blocks) : std::nullopt);
   }
 
+  void precision(Precision precision) {
+    kernel_.setPrecision(precision == Precision::fast_math    ? std::optional(oct::Precision::fast_math)
+                         : precision == Precision::as_written ? std::optional(oct::Precision::as_written)
+                                                              : std::nullopt);
+  }
+
   void occupancy(int blocks, Where where) {
     if (blocks < 1) fail(where, "the occupancy cannot be {} blocks; pass 1 or more", blocks);
     kernel_.setOccupancy(blocks);
@@ -215,7 +221,8 @@ mlir::OwningOpRef<mlir::ModuleOp> trace_kernel(mlir::MLIRContext* context, std::
     mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(location);
     tracer.builder.setInsertionPointToStart(module->getBody());
     const mlir::IntegerAttr unset;
-    auto kernel = oct::KernelOp::create(tracer.builder, location, name, unset, unset, unset, unset);
+    auto kernel =
+        oct::KernelOp::create(tracer.builder, location, name, unset, unset, unset, oct::PrecisionAttr(), unset);
     tracer.builder.createBlock(&kernel.getRegion());
 
     Signature signature(tracer, kernel, call, static_dims);
@@ -286,6 +293,8 @@ void Builder::threads(int count, Where where) { tracer_->signature->threads(coun
 void Builder::cluster(int blocks, Where where) { tracer_->signature->cluster(blocks, where); }
 
 void Builder::occupancy(int blocks, Where where) { tracer_->signature->occupancy(blocks, where); }
+
+void Builder::precision(Precision precision, Where where) { Signature::of(*tracer_, where).precision(precision); }
 
 void Builder::require(bool condition, std::string_view message, Where where) {
   // A condition on a stand-in means nothing; it is tested again when the body restarts.

@@ -97,6 +97,8 @@ Var& Var::operator=(const Var& value) {
 }
 
 Var& Var::operator+=(const Operand& value) { return *this = Operand(Operand(*this, value.where) + value, value.where); }
+Var& Var::operator-=(const Operand& value) { return *this = Operand(Operand(*this, value.where) - value, value.where); }
+Var& Var::operator/=(const Operand& value) { return *this = Operand(Operand(*this, value.where) / value, value.where); }
 Var& Var::operator*=(const Operand& value) { return *this = Operand(Operand(*this, value.where) * value, value.where); }
 
 void for_range(const Operand& begin, const Operand& end, const Operand& step, const std::function<void(Tile)>& body) {

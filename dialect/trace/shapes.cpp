@@ -10,22 +10,29 @@ namespace {
 using trace::fail;
 using trace::Tracer;
 
-Tile reduce(std::string_view function, oct::Combine combine, const Operand& x, int axis, Keep keep) {
+/// With no `combine` it is a mean.
+Tile reduce(std::string_view function, std::optional<oct::Combine> combine, const Operand& x, int axis, Keep keep) {
   const Where where = x.where;
   Tracer& tracer = Tracer::current(where);
   mlir::Value value = tracer.value_of(x);
   const DType dtype = oct::dtype_of(value);
   if (is_fp8(dtype)) fail(where, "{}: {} has no arithmetic; cast the tile to f32 first", function, name_of(dtype));
-  if (dtype == boolean) value = tracer.cast(value, i32, where);
+  if (!combine && !is_float(dtype))
+    value = tracer.cast(value, f32, where);
+  else if (dtype == boolean)
+    value = tracer.cast(value, i32, where);
 
   Shape shape = oct::shape_of(value);
   axis = trace::resolve_axis(axis, oct::rank_of(value), where);
   shape[axis] = 1;
-  value = tracer.create<oct::ReduceOp>(where, oct::value_type(shape, mlir::getElementTypeOrSelf(value)), combine, value,
-                                       axis, mlir::IntegerAttr(), mlir::IntegerAttr());
+  const mlir::Type type = oct::value_type(shape, mlir::getElementTypeOrSelf(value));
+  if (combine)
+    value = tracer.create<oct::ReduceOp>(where, type, *combine, value, axis, mlir::IntegerAttr(), mlir::IntegerAttr());
+  else
+    value = tracer.create<oct::MeanOp>(where, type, value, axis);
   if (keep == Keep::no) shape.erase(shape.begin() + axis);
   value = tracer.reshape(value, shape, where);
-  return tracer.wrap(combine == oct::Combine::add ? value : tracer.cast(value, dtype, where));
+  return tracer.wrap(!combine || combine == oct::Combine::add ? value : tracer.cast(value, dtype, where));
 }
 
 } // namespace
@@ -123,15 +130,16 @@ Tile resize(const Operand& x, const Shape& shape, const Operand& fill) {
 Tile sum(const Operand& x, int axis, Keep keep) { return reduce("sum", oct::Combine::add, x, axis, keep); }
 Tile max(const Operand& x, int axis, Keep keep) { return reduce("max", oct::Combine::max, x, axis, keep); }
 Tile min(const Operand& x, int axis, Keep keep) { return reduce("min", oct::Combine::min, x, axis, keep); }
+Tile mean(const Operand& x, int axis, Keep keep) { return reduce("mean", std::nullopt, x, axis, keep); }
 
-Tile mean(const Operand& x, int axis, Keep keep) {
+Tile amax(const Operand& x, int axis, Keep keep) {
   const Where where = x.where;
-  const DType dtype = oct::dtype_of(Tracer::current(where).value_of(x));
-  // A narrow type holds the mean, but often neither the sum nor the count. FP8 is left for `reduce` to refuse.
-  const Tile wide = cast(x, is_fp8(dtype) ? dtype : f32);
-  const Tile total = reduce("mean", oct::Combine::add, {wide, where}, axis, keep);
-  const int64_t count = wide.shape()[trace::resolve_axis(axis, wide.rank(), where)];
-  return cast({Operand(total, where) / Operand(count, where), where}, is_float(dtype) ? dtype : f32);
+  const Operand wide(cast(x, f32), where);
+  // Nothing fixes the sign of the NaN that a maximum gives.
+  if (Tracer::current(where).target.has(Feature::nan_max)) return abs({max({abs(wide), where}, axis, keep), where});
+  // Magnitudes are ordered as their bits are, with NaN above infinity.
+  const Tile magnitudes = Operand(bitcast(wide, i32), where) & Operand(INT32_MAX, where);
+  return bitcast({max({magnitudes, where}, axis, keep), where}, f32);
 }
 
 } // namespace octile

@@ -147,8 +147,7 @@ mlir::Value Tracer::broadcast(mlir::Value value, oct::Extents shape, Where where
   const oct::Extents from = oct::shape_of(value);
   if (from == shape) return value;
   check_shape(shape, where);
-  const auto stretches = [](int64_t a, int64_t b) { return a == b || a == 1; };
-  if (from.size() > shape.size() || !llvm::equal(from, shape.take_back(from.size()), stretches))
+  if (!oct::broadcasts(from, shape))
     fail(where,
          "a tile of shape {} does not broadcast to {}; counting from the last axis, each extent must be equal or 1",
          oct::describe(from), oct::describe(shape));

@@ -22,6 +22,14 @@ enum class Strides : uint8_t {
   fixed,   ///< Taken from the argument; other strides compile another variant.
 };
 
+/// How a kernel computes its 16-bit sums and means, with the squares that feed them and the normalisation that follows.
+/// In f16, x * x overflows from |x| = 256. The named ops are not affected. docs/precision.md has the rules.
+enum class Precision : uint8_t {
+  widen,      ///< In f32.
+  fast_math,  ///< The same, but a mean of n f16 squares is the sum of (x / sqrt(n))^2, in f16.
+  as_written, ///< Each operation rounds to its own type.
+};
+
 /// Declares a kernel's arguments and grid. The call's tensors, scalars and constants are each taken in the order in
 /// which they are declared, and a tensor's type is that of its argument.
 class OCTILE_API Builder {
@@ -72,6 +80,9 @@ public:
   /// Lets a block use as many registers as leave room for this many blocks on a processor. Without it the assembler
   /// saves registers, even if a load must then wait for an earlier one. It changes no result.
   void occupancy(int blocks, Where where = Where::current());
+
+  /// It holds for the whole kernel, and is Precision::widen by default.
+  void precision(Precision precision, Where where = Where::current());
 
   /// Refuses the call, with the user's line and `message`, unless `condition` holds.
   void require(bool condition, std::string_view message, Where where = Where::current());

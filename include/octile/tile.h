@@ -6,7 +6,8 @@
 //
 // Operands broadcast as in NumPy. Of two types the wider is taken (f16 with bf16 gives f32), a float before an
 // integer; a C++ literal takes the type of the tile beside it. FP8 tiles only move and cast. Every float operation
-// rounds once, to nearest even, and none is fused or reordered, so the bits of a result depend on no layout.
+// rounds once, to nearest even, and none is fused or reordered, so the bits of a result depend on no layout. Around a
+// 16-bit sum or mean, some are computed in f32: see Precision, in kernel.h.
 
 #include <concepts>
 #include <cstdint>
@@ -154,9 +155,9 @@ OCTILE_API Tile transpose(const Operand& x, const std::vector<int>& order = {});
 /// Cuts each axis short, or extends it with the scalar `fill`. Every element keeps its coordinates.
 OCTILE_API Tile resize(const Operand& x, const Shape& shape, const Operand& fill = 0);
 
-// Reductions, in the tile's own type. A sum adds neighbours, then neighbouring pairs, and so on, with an odd one out
-// passing up unchanged: ((x0 + x1) + (x2 + x3)) + x4. That order holds on every target and for any block size.
-// `max` and `min` keep NaN, and on booleans are "any" and "all". `mean` alone works in f32, whatever the type.
+// Reductions, which give the tile's own type. A sum adds neighbours, then neighbouring pairs, and so on, with an odd
+// one out passing up unchanged: ((x0 + x1) + (x2 + x3)) + x4. That order holds on every target and for any block size.
+// `max` and `min` keep NaN, and on booleans are "any" and "all". `mean` adds and divides in f32, and of integers is f32.
 
 /// Whether the reduced axis stays, with extent 1, so that the result broadcasts against the input.
 enum class Keep : uint8_t { no, dims };
@@ -165,6 +166,9 @@ OCTILE_API Tile sum(const Operand& x, int axis = -1, Keep keep = Keep::no);
 OCTILE_API Tile mean(const Operand& x, int axis = -1, Keep keep = Keep::no);
 OCTILE_API Tile max(const Operand& x, int axis = -1, Keep keep = Keep::no);
 OCTILE_API Tile min(const Operand& x, int axis = -1, Keep keep = Keep::no);
+
+/// The largest magnitude, as f32; or, if there is a NaN, a NaN whose sign is clear.
+OCTILE_API Tile amax(const Operand& x, int axis = -1, Keep keep = Keep::no);
 
 // Control flow.
 
@@ -180,7 +184,9 @@ public:
   Var& operator=(const Tile& value);
   Var& operator=(const Var& value);
   Var& operator+=(const Operand& value);
+  Var& operator-=(const Operand& value);
   Var& operator*=(const Operand& value);
+  Var& operator/=(const Operand& value);
 
 private:
   Where declared_; ///< An assignment cannot take a defaulted argument, so its errors name this line.
@@ -199,6 +205,10 @@ OCTILE_API void when(const Operand& condition, const std::function<void()>& then
 struct NormOptions {
   std::optional<Operand> eps; ///< A scalar. By default 1e-6 for rms_norm, and 1e-5 for layer_norm.
   Tile bias;
+
+  /// Takes the mean square as the sum of (x / sqrt(N))^2 in f16, which underflows on small rows and overflows on large
+  /// ones. At N = 4096 it holds for a root mean square of about 0.05 to 250.
+  bool fast_math = false;
 };
 
 /// x * rsqrt(mean(x^2) + eps) * weight + bias, as f32. `weight` and `bias` are rows, and may be absent.
@@ -207,17 +217,42 @@ OCTILE_API Tile rms_norm(const Operand& x, const Tile& weight = {}, const NormOp
 /// The same on x - mean(x).
 OCTILE_API Tile layer_norm(const Operand& x, const Tile& weight = {}, const NormOptions& options = {});
 
+/// Whether a norm first takes the row's mean from it, as layer_norm does.
+enum class Centre : uint8_t { no, yes };
+
+struct Normalized {
+  Tile values;
+  Tile mean; ///< Absent for Centre::no. It keeps the last axis, with extent 1, and so does `rstd`.
+  Tile rstd; ///< rsqrt(mean square + eps)
+};
+
+/// Either norm, with its statistics.
+OCTILE_API Normalized normalize(const Operand& x, Centre centre, const Tile& weight = {},
+                                const NormOptions& options = {});
+
 struct QuantizeOptions {
   DType format = fp8;
   int64_t group_size = 128; ///< Any size from 1. A short last group has a scale of its own.
+  int64_t group_rows = 1;   ///< Rows of the second-last axis that share a scale. A short last block has its own.
+
+  std::optional<Operand> amax_floor; ///< A scalar. By default 1e-10.
+  std::optional<Operand> fp8_max;    ///< A scalar. By default the format's maximum.
+  ScaleRounding scale_rounding = ScaleRounding::none;
+  ScaleApply scale_apply = ScaleApply::reciprocal;
+  Overflow overflow = Overflow::saturate;
+
+  /// At most one of these is present. It broadcasts to the shape of x and may be a scalar. `scales` then has its shape,
+  /// and groups play no part.
+  Tile amax;  ///< Stands for max |x|.
+  Tile scale; ///< Is the scale, but for `scale_rounding`, which rounds its magnitude.
 };
 
 struct Quantized {
   Tile codes;  ///< In the shape of x.
-  Tile scales; ///< f32, with ceil(N / group_size) in place of N. x is close to codes * scales.
+  Tile scales; ///< f32, with one element for each group along the last two axes. x is close to codes * scales.
 };
 
-/// With a = max |x| over a group: scale = max(max(a, 1e-10) / fp8_max, 2^-126), and codes = cast(x * (1 / scale)).
+/// With a = max |x| over a group: scale = max(max(a, amax_floor) / fp8_max, 2^-126), and codes = cast(x * (1 / scale)).
 OCTILE_API Quantized quantize(const Operand& x, const QuantizeOptions& options = {});
 
 } // namespace octile

@@ -97,10 +97,10 @@ oct.kernel @tiles {
 oct.kernel @named {
   %eps = oct.scalar "eps" : f32
   %0 = oct.broadcast %eps : f32 -> tensor<300xf32>
-  // CHECK:      %1 = oct.norm rms %0 eps %eps : tensor<300xf32>
-  // CHECK-NEXT: %2 = oct.norm layer %1 eps %eps weight(%0 : tensor<300xf32>) bias(%1 : tensor<300xf32>) : tensor<300xf32>
-  // CHECK-NEXT: %3 = oct.norm layer %2 eps %eps bias(%0 : tensor<300xf32>) : tensor<300xf32>
-  // CHECK-NEXT: %codes, %scales = oct.quantize %3 group 128 : tensor<300xf32> -> tensor<300xf8E4M3FN>, tensor<3xf32>
+  // CHECK:      %[[A:.*]] = oct.norm rms %0 eps %eps : tensor<300xf32>
+  // CHECK-NEXT: %[[B:.*]] = oct.norm layer %[[A]] eps %eps weight(%0 : tensor<300xf32>) bias(%[[A]] : tensor<300xf32>) : tensor<300xf32>
+  // CHECK-NEXT: %[[C:.*]] = oct.norm layer %[[B]] eps %eps bias(%0 : tensor<300xf32>) : tensor<300xf32>
+  // CHECK-NEXT: %codes, %scales = oct.quantize %[[C]] group 128 : tensor<300xf32> -> tensor<300xf8E4M3FN>, tensor<3xf32>
   %1 = oct.norm rms %0 eps %eps : tensor<300xf32>
   %2 = oct.norm layer %1 eps %eps weight(%0 : tensor<300xf32>) bias(%1 : tensor<300xf32>) : tensor<300xf32>
   %3 = oct.norm layer %2 eps %eps bias(%0 : tensor<300xf32>) : tensor<300xf32>

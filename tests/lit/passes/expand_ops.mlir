@@ -62,8 +62,8 @@ oct.kernel @layer {
 // BITS-NEXT:    oct.reduce max %[[ABS]] axis 1 : tensor<3x128xi32>
 // CHECK:        arith.constant 4.480000e+02
 // CHECK:        %[[CUT:.*]] = oct.resize %{{.*}} : tensor<384xf32> -> tensor<300xf32>
-// CHECK-NEXT:   %[[CODES:.*]] = oct.cast %[[CUT]] : tensor<300xf32> -> tensor<300xf8E4M3FN>
 // CHECK-NEXT:   %[[SCALES:.*]] = oct.reshape %{{.*}} : tensor<3x1xf32> -> tensor<3xf32>
+// CHECK-NEXT:   %[[CODES:.*]] = oct.cast %[[CUT]] : tensor<300xf32> -> tensor<300xf8E4M3FN>
 // CHECK-NEXT:   oct.store %[[CODES]], %q
 // CHECK-NEXT:   oct.store %[[SCALES]], %s
 oct.kernel @ragged_groups {
