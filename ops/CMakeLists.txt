@@ -1,11 +1,21 @@
 # The host half: the op table, argument checks, typed calls and the C API. Only trace.cpp needs the compiler.
 octile_add_room(octile_ops_host
+  host/backward.cpp
   host/c_api.cpp
+  host/cast.cpp
   host/check.cpp
+  host/dequantize.cpp
+  host/forward.cpp
   host/fused_rms_fp8_group_quant.cpp
+  host/norms.cpp
+  host/quantiser.cpp
+  host/quantize.cpp
   host/request.cpp
   host/rows.cpp
+  host/scales.cpp
+  host/silu_mul.cpp
   host/table.cpp
-  host/trace.cpp)
+  host/trace.cpp
+  host/update_scale.cpp)
 
 add_subdirectory(kernels)

@@ -98,7 +98,7 @@ Program trace_op(const CompileArguments& arguments, const Target& target) {
           fmt::format("{0}: {1} is missing; add --arg '{1}=TYPE{2}'", request.op().name, tensor.name, tensor.shape));
   for (const auto& [name, tensor] : request.outputs(target))
     if (!is_given(name)) request.set_tensor(name, memory.place(name, tensor));
-  return ops::trace(request, target);
+  return std::move(ops::trace(request, target).front());
 }
 
 bool names_a_file(std::string source) {

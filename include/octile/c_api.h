@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define OCTILE_C_API_VERSION 1
+#define OCTILE_C_API_VERSION 2
 #define OCTILE_MAX_RANK 8
 
 /* The library's OCTILE_C_API_VERSION. It serves programs that were built against this version or an earlier one. */
@@ -101,11 +101,22 @@ typedef struct octile_option {
 OCTILE_API octile_status octile_tensor_dense(octile_tensor* tensor, const char* name, void* data, int32_t dtype,
                                              int32_t rank, const int64_t* shape);
 
-/* The outputs that these inputs and options give: names, types, shapes and strides, with null data. `*output_count` is
- * set to their number. It is a usage error if that exceeds `capacity`, unless `outputs` is null. */
+/* The outputs that these inputs and options give: names, types, shapes and strides, with null data. The last is the
+ * workspace, if the call needs one. `*output_count` is set to their number. It is a usage error if that exceeds
+ * `capacity`, unless `outputs` is null. */
 OCTILE_API octile_status octile_outputs(octile_device* device, const char* op, const octile_tensor* inputs,
                                         size_t input_count, const octile_option* options, size_t option_count,
                                         octile_tensor* outputs, size_t capacity, size_t* output_count);
+
+/* How much to allocate for a tensor from octile_outputs. It includes the padding of a scale layout, which is written
+ * too. Zero the memory of an output that is_accumulated. */
+OCTILE_API octile_status octile_output_size(const octile_tensor* output, size_t* bytes);
+
+/* The size of the tensor "workspace", a vector of OCTILE_I8, for these inputs and options. If it is 0, none is needed.
+ * A workspace needs no initial value, is aligned to 4 bytes, may be larger, and serves one stream at a time. */
+OCTILE_API octile_status octile_workspace_size(octile_device* device, const char* op, const octile_tensor* inputs,
+                                               size_t input_count, const octile_option* options, size_t option_count,
+                                               size_t* bytes);
 
 /* Compiles and loads what octile_run needs for such arguments. The tensors' memory is not touched. */
 OCTILE_API octile_status octile_prepare(octile_device* device, const char* op, const octile_tensor* tensors,
@@ -134,6 +145,8 @@ typedef struct octile_tensor_info {
   const char* shape; /* For people: "[..., N]". */
   int32_t is_output;
   int32_t is_optional;
+  int32_t is_accumulated; /* An output that the op also reads, so whoever allocates it zeroes it. */
+  int32_t is_workspace;   /* An output that holds no result. */
 } octile_tensor_info;
 
 enum { OCTILE_OPTION_BOOLEAN = 0, OCTILE_OPTION_INTEGER = 1, OCTILE_OPTION_REAL = 2, OCTILE_OPTION_CHOICE = 3 };

@@ -7,10 +7,11 @@
 //   request.set_tensor("x", x);
 //   request.set_tensor("weight", w);
 //   for (const ops::NamedTensor& output : request.outputs(device.target()))
-//     request.set_tensor(output.name, allocate(output.tensor));
+//     request.set_tensor(output.name, output.at(allocate(output.bytes())));
 //   request.launch(stream);
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -19,6 +20,7 @@
 
 #include "octile/call.h"
 #include "octile/device.h"
+#include "octile/ops.h"
 
 namespace octile::ops {
 
@@ -34,6 +36,9 @@ struct TensorSpec {
   bool optional = false;        ///< Some calls leave it out.
   std::string_view in_place_of; ///< The input that this output may be identical to.
   int compiled_axes = 1;        ///< How many of the last axes have their extents compiled in.
+  bool accumulated = false;     ///< An output that the op also reads, so whoever allocates it zeroes it.
+  bool scratch = false;         ///< The workspace: an output that holds no result.
+  bool laid_out = false;        ///< It holds scales, as the option scale_layout arranges them.
 };
 
 /// The numbers are used by the C API, so they never change.
@@ -47,6 +52,7 @@ struct OptionSpec {
   bool launch_argument = false;              ///< Changing it compiles nothing.
   std::string_view help;
   double minimum = -std::numeric_limits<double>::infinity();
+  bool unset_by_default = false; ///< The default is a word, such as "auto", that stands for no value.
 };
 
 struct OCTILE_API OpSpec {
@@ -66,9 +72,19 @@ OCTILE_API std::span<const OpSpec* const> all_ops();
 /// Throws UsageError, listing the names, if there is no such op.
 OCTILE_API const OpSpec& find_op(std::string_view name);
 
-struct NamedTensor {
+/// An output, before it has memory.
+struct OCTILE_API NamedTensor {
   std::string_view name;
   Tensor tensor;
+
+  /// How much to allocate. It includes the padding of a scale layout, which is written too.
+  size_t bytes() const;
+
+  Tensor at(void* data) const {
+    Tensor placed = tensor;
+    placed.data = data;
+    return placed;
+  }
 };
 
 struct OpEntry;
@@ -85,16 +101,26 @@ public:
   void set_tensor(std::string_view name, const Tensor& tensor);
   void set_option(std::string_view name, std::string_view value);
 
-  /// The outputs that these inputs and options give: their types, shapes and strides, with null data.
+  /// The outputs that these inputs and options give: their types, shapes and strides, with null data. The last
+  /// is the workspace, if the call needs one.
   std::vector<NamedTensor> outputs(const Target& target) const;
+
+  /// The size of the tensor "workspace", a vector of i8, for these inputs and options. If it is 0, none is needed.
+  size_t workspace_size(const Target& target) const;
+
+  /// What a tensor that is `laid_out` must be, for these inputs and options. It need not have been set.
+  Scales scales(std::string_view name) const;
 
   void prepare(Device device) const;
   void launch(const Stream& stream) const;
 
-  /// Checks the arguments and hands their Call to `sink`, unless there is nothing to compute. For the library's use.
+  /// Checks the arguments and hands their Calls to `sink`, unless there is nothing to compute. For the library's use.
   void submit(const Target& target, const CallSink& sink) const;
 
 private:
+  std::span<const Tensor> tensors() const;
+  std::span<const Scalar> options() const;
+
   const OpEntry* entry_;
   std::array<Tensor, max_op_tensors> tensors_;
   std::array<Scalar, max_op_options> options_;

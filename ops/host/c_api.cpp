@@ -119,7 +119,9 @@ struct Listing {
                          .help = c_string(tensor.help),
                          .shape = c_string(tensor.shape),
                          .is_output = tensor.output ? 1 : 0,
-                         .is_optional = tensor.optional ? 1 : 0});
+                         .is_optional = tensor.optional ? 1 : 0,
+                         .is_accumulated = tensor.accumulated ? 1 : 0,
+                         .is_workspace = tensor.scratch ? 1 : 0});
     for (const ops::OptionSpec& option : spec.options)
       options.push_back({.name = c_string(option.name),
                          .help = c_string(option.help),
@@ -236,6 +238,23 @@ octile_status octile_outputs(octile_device* device, const char* op, const octile
                                    found.size(), capacity));
     std::ranges::transform(found, outputs,
                            [](const ops::NamedTensor& output) { return to_c(c_string(output.name), output.tensor); });
+  });
+}
+
+octile_status octile_output_size(const octile_tensor* output, size_t* bytes) {
+  return guarded([&] {
+    *not_null(bytes, "bytes") = 0;
+    const Tensor tensor = from_c(*not_null(output, "output"));
+    *bytes = ops::NamedTensor{output->name, tensor}.bytes();
+  });
+}
+
+octile_status octile_workspace_size(octile_device* device, const char* op, const octile_tensor* inputs,
+                                    size_t input_count, const octile_option* options, size_t option_count,
+                                    size_t* bytes) {
+  return guarded([&] {
+    *not_null(bytes, "bytes") = 0;
+    *bytes = request_of(op, inputs, input_count, options, option_count).workspace_size(device_of(device).target());
   });
 }
 

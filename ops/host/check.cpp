@@ -9,6 +9,32 @@ namespace octile::ops {
 
 void Checker::fail(std::string_view message) const { throw UsageError(fmt::format("{}: {}", op_.name, message)); }
 
+void Checker::workspace(int position, size_t bytes) const {
+  const Tensor& tensor = tensors_[position];
+  if (!tensor) fail(fmt::format("workspace is missing; pass {0} bytes of device memory as i8[{0}]", bytes));
+  if (tensor.dtype != i8 || tensor.rank != 1 || std::cmp_less(tensor.shape[0], bytes))
+    fail(fmt::format("workspace is {0}, but this call needs {1} bytes; pass it as i8[{1}], or longer",
+                     tensor.describe(), bytes));
+  if (tensor.strides[0] != 1)
+    fail(fmt::format("workspace has a stride of {}; pass it with a stride of 1", tensor.strides[0]));
+  if (reinterpret_cast<uintptr_t>(tensor.data) % sizeof(float) != 0)
+    fail(fmt::format("workspace is at {}; pass an address that is a multiple of 4", tensor.data));
+}
+
+void Checker::fail_unwanted(int position, std::string_view reason, std::string_view remedy) const {
+  fail(fmt::format("{0} is given, but {1}; {2}, or leave {0} out", name(position), reason, remedy));
+}
+
+void Checker::fail_inexact(int position, const Tensor& wanted, int cause) const {
+  const std::string because = cause < 0 ? "" : fmt::format(", but {} is {}", name(cause), tensors_[cause].describe());
+  fail(fmt::format("{0} is {1}{2}; pass {0} as {3}", name(position), tensors_[position].describe(), because,
+                   wanted.describe()));
+}
+
+void Checker::fail_choice(std::string_view option, int value, std::span<const std::string_view> names) const {
+  fail(fmt::format("{} is {}; use one of {}", option, value, fmt::join(names, ", ")));
+}
+
 void Checker::fail_missing(int position) const {
   fail(fmt::format("{0} is missing; pass {0} with the shape {1}", name(position), op_.tensors[position].shape));
 }
@@ -40,7 +66,7 @@ void Checker::fail_not_rows(int position) const {
   if (tensor.rank < 1 || tensor.rank > max_rank)
     fail(fmt::format("{} has {} axes; pass a tensor with 1 to {}, whose last axis is the row", name(position),
                      tensor.rank, max_rank));
-  fail(fmt::format("{} is {}; pass extents that are not negative, and fewer than 2^63 rows", name(position),
+  fail(fmt::format("{} is {}; pass extents that are not negative, and at most 2^52 elements", name(position),
                    tensor.describe()));
 }
 

@@ -2,10 +2,13 @@
 
 // Checks of an op's arguments. They run on every launch, so each test is inline and each message is built elsewhere.
 
+#include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "octile/op_table.h"
 
@@ -19,6 +22,9 @@ inline Tensor shaped_like(const Tensor& tensor, DType dtype) {
   return {nullptr, dtype, std::span(tensor.shape).first(tensor.rank)};
 }
 
+/// No tensor has more, counting an extent of 0 as 1. Sizes in bytes, with any padding, then cannot overflow.
+inline constexpr int64_t most_elements = int64_t{1} << 52;
+
 /// The tensors of one call, by position. Each check throws UsageError with the op, the argument, the values and the
 /// remedy. One that looks at a tensor first checks that it is there.
 class Checker {
@@ -30,7 +36,11 @@ public:
   const Tensor& operator[](int position) const { return tensors_[position]; }
   std::string_view name(int position) const { return op_.tensors[position].name; }
 
+  /// An op that never has some tensor gives it the position -1.
+  bool has(int position) const { return position >= 0 && tensors_[position]; }
+
   [[noreturn]] void fail(std::string_view message) const;
+  [[noreturn]] void fail_unwanted(int position, std::string_view reason, std::string_view remedy) const;
 
   const Tensor& required(int position) const {
     if (!tensors_[position]) [[unlikely]]
@@ -67,6 +77,22 @@ public:
       fail_shape(position, model);
   }
 
+  void like(int position, int model) const {
+    shape_of(position, model);
+    type_of(position, model);
+  }
+
+  /// The tensor has this type and shape, because of the one at `cause`.
+  void exactly(int position, DType dtype, std::initializer_list<int64_t> shape, int cause = -1) const {
+    const Tensor& tensor = required(position);
+    if (tensor.dtype != dtype || std::cmp_not_equal(tensor.rank, shape.size()) ||
+        !std::equal(shape.begin(), shape.end(), tensor.shape.begin())) [[unlikely]]
+      fail_inexact(position, Tensor(nullptr, dtype, shape), cause);
+  }
+
+  /// The tensor is a workspace of at least `bytes`.
+  void workspace(int position, size_t bytes) const;
+
   /// The tensor has a last axis. Returns the product of the others.
   int64_t rows(int position) const {
     const Tensor& tensor = required(position);
@@ -74,7 +100,10 @@ public:
     int64_t count = 1;
     for (int axis = 0; valid && axis < tensor.rank - 1; ++axis)
       valid = tensor.shape[axis] >= 0 && !__builtin_mul_overflow(count, tensor.shape[axis], &count);
-    if (!valid) [[unlikely]]
+    int64_t elements = 0;
+    valid = valid &&
+            !__builtin_mul_overflow(std::max<int64_t>(count, 1), std::max<int64_t>(width_of(tensor), 1), &elements);
+    if (!valid || elements > most_elements) [[unlikely]]
       fail_not_rows(position);
     return count;
   }
@@ -92,7 +121,16 @@ public:
       fail_negative(option, value);
   }
 
+  /// A typed call may hold any number in an enum.
+  template <class Enum>
+  void choice(std::string_view option, Enum value, std::span<const std::string_view> names) const {
+    if (static_cast<size_t>(value) >= names.size()) [[unlikely]]
+      fail_choice(option, static_cast<int>(value), names);
+  }
+
 private:
+  [[noreturn]] void fail_inexact(int position, const Tensor& wanted, int cause) const;
+  [[noreturn]] void fail_choice(std::string_view option, int value, std::span<const std::string_view> names) const;
   [[noreturn]] void fail_missing(int position) const;
   [[noreturn]] void fail_unpaired(int position, int leader) const;
   [[noreturn]] void fail_not_wide_float(int position) const;

@@ -3,7 +3,9 @@
 // What the host half of an op provides. To add an op, write one file that defines an OpDefinition and the typed calls,
 // and name the definition here and in table.cpp. The command line and the C API need nothing more.
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <type_traits>
@@ -14,33 +16,77 @@
 
 namespace octile::ops {
 
-/// Takes the Call that an op has laid out. The Call points into the op's stack frame, so it cannot be returned.
+/// Takes the Calls that an op has laid out, one for each stage. They point into the op's stack frame, so they cannot be
+/// returned.
 class CallSink {
 public:
+  /// `function` takes either a span of all the Calls, or each in its turn.
   template <class Function>
   explicit CallSink(const Function& function)
-      : function_(&function),
-        invoke_([](const void* erased, const Call& call) { (*static_cast<const Function*>(erased))(call); }) {}
+      : function_(&function), invoke_([](const void* erased, std::span<const Call> calls) {
+          const Function& typed = *static_cast<const Function*>(erased);
+          if constexpr (std::is_invocable_v<Function, std::span<const Call>>)
+            typed(calls);
+          else
+            for (const Call& call : calls) typed(call);
+        }) {}
 
-  void operator()(const Call& call) const { invoke_(function_, call); }
+  void operator()(std::span<const Call> calls) const { invoke_(function_, calls); }
+  void operator()(const Call& call) const { invoke_(function_, {&call, 1}); }
 
 private:
   const void* function_;
-  void (*invoke_)(const void*, const Call&);
+  void (*invoke_)(const void*, std::span<const Call>);
 };
 
-/// Tensors and options come in the order of the spec. A boolean is 0 or 1, and a choice is its index.
+struct Preparer {
+  const Dispatcher& dispatcher;
+  Device device;
+
+  void operator()(const Call& call) const { dispatcher.prepare(device, call); }
+};
+
+struct Launcher {
+  const Dispatcher& dispatcher;
+  const Stream& stream;
+
+  /// Whatever a later stage would refuse is refused before the first one writes.
+  void operator()(std::span<const Call> calls) const {
+    for (const Call& later : calls.subspan(1)) dispatcher.prepare(stream.device(), later);
+    for (const Call& call : calls) dispatcher.launch(stream, call);
+  }
+};
+
+/// Tensors and options come in the order of the spec. A boolean is 0 or 1, a choice is its index, and an option that is
+/// unset is NaN.
 struct OpDefinition {
   OpSpec spec;
 
-  /// Checks the inputs, and describes the outputs.
+  /// Checks the inputs, and describes the outputs, apart from the workspace.
   std::vector<NamedTensor> (*outputs)(const Target&, std::span<const Tensor>, std::span<const Scalar> options);
 
-  /// Checks everything, and gives the sink a Call unless there is nothing to compute.
+  /// Checks everything, and gives the sink its Calls unless there is nothing to compute.
   void (*submit)(const Target&, std::span<const Tensor>, std::span<const Scalar> options, const CallSink&);
+
+  /// Null if the op has no workspace.
+  size_t (*workspace_size)(const Target&, std::span<const Tensor>, std::span<const Scalar> options) = nullptr;
+
+  /// Null if no tensor is laid_out.
+  Scales (*scales)(int position, std::span<const Tensor>, std::span<const Scalar> options) = nullptr;
 };
 
+extern const OpDefinition cast_definition;
+extern const OpDefinition dequantize_definition;
 extern const OpDefinition fused_rms_fp8_group_quant_definition;
+extern const OpDefinition layer_norm_definition;
+extern const OpDefinition layer_norm_backward_definition;
+extern const OpDefinition quantize_definition;
+extern const OpDefinition rms_norm_definition;
+extern const OpDefinition rms_norm_backward_definition;
+extern const OpDefinition silu_mul_definition;
+extern const OpDefinition swish_layer_norm_definition;
+extern const OpDefinition swish_rms_norm_definition;
+extern const OpDefinition update_scale_definition;
 
 /// An op's row in the table, with what it needs at run time.
 struct OpEntry {
@@ -54,8 +100,50 @@ struct OpEntry {
 /// Throws UsageError, listing the names, if there is no such op.
 const OpEntry& find_entry(std::string_view name);
 
+/// For typed calls, which look their op up only once.
+template <const OpDefinition& definition> const Dispatcher& dispatcher_of() {
+  static const Dispatcher& instance = find_entry(definition.spec.name).dispatcher;
+  return instance;
+}
+
 /// Reads an option's text. Throws UsageError for a value that the option cannot have.
 Scalar parse_option(const OpSpec& op, const OptionSpec& option, std::string_view text);
+
+inline bool is_set(const Scalar& option) { return !std::isnan(option.real); }
+inline bool flag_of(const Scalar& option) { return option.integer != 0; }
+inline float real_of(const Scalar& option) { return static_cast<float>(option.real); }
+template <class Enum> Enum choice_of(const Scalar& option) { return static_cast<Enum>(option.integer); }
+
+constexpr OptionSpec flag_option(std::string_view name, std::string_view help) {
+  return {.name = name, .type = OptionType::boolean, .default_value = "false", .help = help};
+}
+
+/// The default is the first choice.
+constexpr OptionSpec choice_option(std::string_view name, std::span<const std::string_view> choices,
+                                   std::string_view help) {
+  return {.name = name, .type = OptionType::choice, .default_value = choices[0], .choices = choices, .help = help};
+}
+
+inline constexpr TensorSpec workspace_tensor{.name = "workspace",
+                                             .shape = "[bytes]",
+                                             .help = "Scratch memory, as i8, if the call needs any",
+                                             .output = true,
+                                             .optional = true,
+                                             .compiled_axes = 0,
+                                             .scratch = true};
+
+template <class T, size_t... counts> constexpr auto joined(const std::array<T, counts>&... parts) {
+  std::array<T, (counts + ...)> all;
+  auto next = all.begin();
+  ((next = std::ranges::copy(parts, next).out), ...);
+  return all;
+}
+
+/// -1 if there is no tensor of this name.
+constexpr int position_of(std::span<const TensorSpec> specs, std::string_view name) {
+  const auto found = std::ranges::find(specs, name, &TensorSpec::name);
+  return found == specs.end() ? -1 : static_cast<int>(found - specs.begin());
+}
 
 template <size_t count> constexpr std::array<TensorSlot, count> slots_of(const std::array<TensorSpec, count>& specs) {
   static_assert(count <= max_op_tensors);

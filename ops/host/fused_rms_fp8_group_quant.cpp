@@ -5,13 +5,14 @@
 
 #include "octile/ops.h"
 #include "ops/host/definition.h"
-#include "ops/host/quantiser.h"
+#include "ops/host/group_quantiser.h"
 #include "ops/host/rows.h"
 #include "ops/library.h"
 
 namespace octile::ops {
 namespace {
 
+using namespace group_only;
 using enum fused_rms_quant::TensorPosition;
 
 constexpr std::array<TensorSpec, tensor_count> tensor_specs{{
@@ -37,7 +38,7 @@ constexpr std::array<TensorSpec, tensor_count> tensor_specs{{
     {.name = "y2", .shape = "[..., N2]", .help = "With x2: its norm, in its type", .output = true, .optional = true},
 }};
 constexpr auto slots = slots_of(tensor_specs);
-constexpr std::array<uint8_t, 8> row_tensors{x, residual, x2, q, scale, residual_out, y, y2};
+constexpr std::array<int, 8> row_tensors{x, residual, x2, q, scale, residual_out, y, y2};
 
 constexpr std::array option_specs{
     OptionSpec{.name = "eps",

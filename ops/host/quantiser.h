@@ -1,73 +1,109 @@
 #pragma once
 
-// The options and outputs that every op ending in the quantiser has.
+// The options and tensors that every op ending in the quantiser has.
 
 #include <array>
-#include <bit>
+#include <optional>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include "ops/host/check.h"
+#include "ops/host/scales.h"
 
 namespace octile::ops {
 
 inline constexpr std::array formats{fp8, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz};
-inline constexpr std::array<std::string_view, formats.size()> format_names{"fp8", "e4m3fn", "e5m2", "e4m3fnuz",
-                                                                           "e5m2fnuz"};
-inline constexpr std::array<std::string_view, 5> group_sizes{"16", "32", "64", "128", "256"};
+inline constexpr std::array<std::string_view, formats.size() + 1> optional_format_names{"fp8",      "e4m3fn",   "e5m2",
+                                                                                        "e4m3fnuz", "e5m2fnuz", "none"};
+inline constexpr auto format_names = std::span(optional_format_names).first<formats.size()>();
+inline constexpr std::array<std::string_view, 2> overflow_names{"saturate", "nosat"};
+inline constexpr std::array<std::string_view, 2> scale_rounding_names{"none", "pow2"};
+inline constexpr std::array<std::string_view, 2> scale_apply_names{"reciprocal", "divide"};
 
-inline constexpr OptionSpec format_option{.name = "format",
-                                          .type = OptionType::choice,
-                                          .default_value = "fp8",
-                                          .choices = format_names,
-                                          .help = "The type of q; fp8 is e4m3fnuz on gfx942 and e4m3fn elsewhere"};
+inline constexpr OptionSpec format_option =
+    choice_option("format", format_names, "The type of q; fp8 is e4m3fnuz on gfx942 and e4m3fn elsewhere");
 
-inline constexpr OptionSpec group_size_option{.name = "group_size",
-                                              .type = OptionType::integer,
-                                              .default_value = "128",
-                                              .choices = group_sizes,
-                                              .help = "Columns that share a scale"};
+inline constexpr OptionSpec optional_format_option{
+    .name = "format",
+    .type = OptionType::choice,
+    .default_value = "none",
+    .choices = optional_format_names,
+    .help = "Gives q and scale in place of y; fp8 is e4m3fnuz on gfx942 and e4m3fn elsewhere"};
 
-struct Quantiser {
-  DType format;
-  int64_t group_size;
+inline constexpr OptionSpec overflow_option = choice_option(
+    "overflow", overflow_names, "Past an FP8 format's range: its maximum, or else NaN (infinity in e5m2)");
 
-  void check_options(const Checker& check) const {
-    if (!is_fp8(format)) [[unlikely]]
-      check.fail(fmt::format("format is {}; use one of {}", name_of(format), fmt::join(format_names, ", ")));
-    if (group_size < 16 || group_size > 256 || !std::has_single_bit(static_cast<uint64_t>(group_size))) [[unlikely]]
-      check.fail(fmt::format("group_size is {}; use one of {}", group_size, fmt::join(group_sizes, ", ")));
+inline constexpr OptionSpec fp8_max_option{.name = "fp8_max",
+                                           .default_value = "auto",
+                                           .launch_argument = true,
+                                           .help = "What an amax is scaled to; auto is the format's maximum",
+                                           .unset_by_default = true};
+
+/// An op's list ends in these.
+constexpr auto quantiser_option_specs(const OptionSpec& format) {
+  return joined(std::array{format}, scale_option_specs,
+                std::array{OptionSpec{.name = "amax_floor",
+                                      .default_value = "1e-10",
+                                      .launch_argument = true,
+                                      .help = "The least amax that a scale is made from",
+                                      .minimum = 0},
+                           fp8_max_option,
+                           choice_option("scale_rounding", scale_rounding_names, "pow2 rounds up to a power of two"),
+                           choice_option("scale_apply", scale_apply_names, "q = y * (1 / scale), or y / scale"),
+                           overflow_option, flag_option("amax", "Also gives amax")});
+}
+
+inline constexpr TensorSpec static_scale_tensor{
+    .name = "static_scale", .shape = "[1]", .help = "With granularity=static: the scale, in f32", .optional = true};
+
+constexpr TensorSpec scale_tensor(std::string_view help) {
+  return {.name = "scale", .shape = "[M, G]", .help = help, .output = true, .optional = true, .laid_out = true};
+}
+
+inline constexpr std::string_view scale_help = "Shaped by granularity and scale_layout; optional if static";
+
+inline constexpr TensorSpec amax_tensor{.name = "amax",
+                                        .shape = "[1]",
+                                        .help = "With amax: f32, raised to the largest unscaled magnitude",
+                                        .output = true,
+                                        .optional = true,
+                                        .accumulated = true};
+
+void check_format(const Checker& check, DType format);
+void check_fp8_max(const Checker& check, std::optional<float> limit);
+
+/// The tensor at `position` has the type that the option of this name asks for.
+void check_asked_type(const Checker& check, const Target& target, int position, std::string_view option, DType type);
+
+inline std::optional<float> optional_real_of(const Scalar& option) {
+  return is_set(option) ? std::optional(real_of(option)) : std::nullopt;
+}
+
+struct QuantiserOptions {
+  std::optional<DType> format;
+  ScaleOptions scales;
+  float amax_floor = 1e-10F;
+  std::optional<float> fp8_max;
+  ScaleRounding scale_rounding = ScaleRounding::none;
+  ScaleApply scale_apply = ScaleApply::reciprocal;
+  Overflow overflow = Overflow::saturate;
+  bool amax = false;
+
+  /// From all the values of an op whose options end in quantiser_option_specs.
+  static QuantiserOptions read(std::span<const Scalar> values);
+
+  template <class Arguments> static QuantiserOptions of(const Arguments& args) {
+    return {.format = args.format,
+            .scales = scale_options_of(args),
+            .amax_floor = args.amax_floor,
+            .fp8_max = args.fp8_max,
+            .scale_rounding = args.scale_rounding,
+            .scale_apply = args.scale_apply,
+            .overflow = args.overflow};
   }
 
-  /// A shift, since a 64-bit division would be the slowest of a launch's checks.
-  int64_t groups(int64_t width) const {
-    const auto size = static_cast<uint64_t>(group_size);
-    return static_cast<int64_t>((static_cast<uint64_t>(width) + size - 1) >> std::countr_zero(size));
-  }
+  /// Checks all but `format`.
+  void check_values(const Checker& check) const;
 
-  /// The tensors at `q` and `scale` fit the one at `input`, which has `rows` rows.
-  void check_outputs(const Checker& check, const Target& target, int input, int64_t rows, int q, int scale) const {
-    check.shape_of(q, input);
-    if (check[q].dtype != target.resolve(format)) [[unlikely]]
-      fail_codes(check, target, q);
-    const Tensor& scales = check.required(scale);
-    const int64_t count = groups(width_of(check[input]));
-    if (scales.dtype != f32 || scales.rank != 2 || scales.shape[0] != rows || scales.shape[1] != count) [[unlikely]]
-      check.fail(fmt::format("{0} is {1}, but {2} is {3} and group_size is {4}; pass {0} as f32[{5}, {6}]",
-                             check.name(scale), scales.describe(), check.name(input), check[input].describe(),
-                             group_size, rows, count));
-  }
-
-private:
-  [[noreturn, gnu::cold]] void fail_codes(const Checker& check, const Target& target, int q) const {
-    const DType given = check[q].dtype;
-    const std::string_view wanted = name_of(target.resolve(format));
-    check.fail(fmt::format("{0} is {1}, but format is {2}{3}; pass {0} as {4}{5}", check.name(q), name_of(given),
-                           name_of(format),
-                           format == fp8 ? fmt::format(", which is {} on {}", wanted, target.name) : "", wanted,
-                           is_fp8(given) && given != fp8 ? fmt::format(", or set format to {}", name_of(given)) : ""));
-  }
+  /// For a call with no format, in which any other value would be ignored.
+  void check_defaults(const Checker& check) const;
 };
 
 } // namespace octile::ops

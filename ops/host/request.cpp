@@ -48,15 +48,34 @@ std::string allowed_values(const OptionSpec& option) {
   if (!option.choices.empty()) return fmt::format("one of {}", fmt::join(option.choices, ", "));
   if (option.type == OptionType::boolean) return "true or false";
   std::string kind = option.type == OptionType::integer ? "an integer" : "a finite number";
+  if (option.unset_by_default) kind = fmt::format("{}, or {}", option.default_value, kind);
   return std::isfinite(option.minimum) ? fmt::format("{} that is at least {}", kind, option.minimum) : kind;
 }
 
 } // namespace
 
 Scalar parse_option(const OpSpec& op, const OptionSpec& option, std::string_view text) {
+  if (option.unset_by_default && text == option.default_value) return std::numeric_limits<double>::quiet_NaN();
   const std::optional<Scalar> value = parse_value(option, text);
   if (value && value->real >= option.minimum) return *value;
   throw UsageError(fmt::format("{}: {} is '{}'; use {}", op.name, option.name, text, allowed_values(option)));
+}
+
+// Padding lies at the end of each run of the outermost axis, and so within that axis's stride.
+size_t NamedTensor::bytes() const {
+  const auto shape = std::span(tensor.shape).first(std::clamp(tensor.rank, 0, max_rank));
+  if (!tensor || std::ranges::count(shape, 0) > 0) return 0;
+  int64_t largest = size_of(tensor.dtype);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    int64_t run = 0;
+    if (tensor.strides[axis] < 0 || __builtin_mul_overflow(shape[axis], tensor.strides[axis], &run) ||
+        __builtin_mul_overflow(run, size_of(tensor.dtype), &run))
+      throw UsageError(
+          fmt::format("{} is {} with a stride of {}, which no op describes; pass an output as it was given", name,
+                      tensor.describe(), tensor.strides[axis]));
+    largest = std::max(largest, run);
+  }
+  return static_cast<size_t>(largest);
 }
 
 Request::Request(std::string_view op) : entry_(&find_entry(op)), options_(entry_->defaults) {}
@@ -72,20 +91,38 @@ void Request::set_option(std::string_view name, std::string_view value) {
   options_[&option - op().options.data()] = parse_option(op(), option, value);
 }
 
+std::span<const Tensor> Request::tensors() const { return std::span(tensors_).first(op().tensors.size()); }
+
+std::span<const Scalar> Request::options() const { return std::span(options_).first(op().options.size()); }
+
 std::vector<NamedTensor> Request::outputs(const Target& target) const {
-  return entry_->definition.outputs(target, std::span(tensors_).first(op().tensors.size()), options_);
+  std::vector<NamedTensor> listed = entry_->definition.outputs(target, tensors(), options());
+  if (const size_t bytes = workspace_size(target); bytes > 0)
+    listed.push_back({workspace_tensor.name, Tensor(nullptr, i8, {static_cast<int64_t>(bytes)})});
+  return listed;
+}
+
+size_t Request::workspace_size(const Target& target) const {
+  const auto size = entry_->definition.workspace_size;
+  return size == nullptr ? 0 : size(target, tensors(), options());
+}
+
+Scales Request::scales(std::string_view name) const {
+  const TensorSpec& tensor = op().tensor(name);
+  if (!tensor.laid_out)
+    throw UsageError(
+        fmt::format("{}: {} has no scale layout; ask only for a tensor that is laid_out", op().name, name));
+  return entry_->definition.scales(static_cast<int>(&tensor - op().tensors.data()), tensors(), options());
 }
 
 void Request::submit(const Target& target, const CallSink& sink) const {
-  entry_->definition.submit(target, std::span(tensors_).first(op().tensors.size()), options_, sink);
+  entry_->definition.submit(target, tensors(), options(), sink);
 }
 
-void Request::prepare(Device device) const {
-  submit(device.target(), CallSink([&](const Call& call) { entry_->dispatcher.prepare(device, call); }));
-}
+void Request::prepare(Device device) const { submit(device.target(), CallSink(Preparer{entry_->dispatcher, device})); }
 
 void Request::launch(const Stream& stream) const {
-  submit(stream.device().target(), CallSink([&](const Call& call) { entry_->dispatcher.launch(stream, call); }));
+  submit(stream.device().target(), CallSink(Launcher{entry_->dispatcher, stream}));
 }
 
 } // namespace octile::ops

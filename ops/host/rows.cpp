@@ -86,13 +86,19 @@ void reshape(Tensor& tensor, const Cuts& cuts, int64_t rows) {
 
 } // namespace
 
-void share_leading_axes(const Checker& check, std::span<Tensor> tensors, std::span<const uint8_t> positions,
-                        int64_t rows) {
+void share_leading_axes(const Checker& check, std::span<Tensor> tensors, std::span<const int> positions, int64_t rows) {
   Cuts cuts;
+  const auto present = [&](int position) { return position >= 0 && tensors[position]; };
+  const auto empty = [&](int position) { return rows == 0 || width_of(tensors[position]) == 0; };
   for (const int position : positions)
-    if (tensors[position]) add_cuts(check, tensors[position], position, cuts);
-  for (const int position : positions)
-    if (tensors[position]) reshape(tensors[position], cuts, rows);
+    if (present(position) && !empty(position)) add_cuts(check, tensors[position], position, cuts);
+  for (const int position : positions) {
+    if (!present(position)) continue;
+    Tensor& tensor = tensors[position];
+    // The strides of an empty tensor mean nothing, and must not make a variant.
+    if (empty(position)) tensor = Tensor(tensor.data, tensor.dtype, {rows, width_of(tensor)});
+    reshape(tensor, cuts, rows);
+  }
 }
 
 } // namespace octile::ops

@@ -18,9 +18,8 @@
 
 namespace octile::ops {
 
-/// Reshapes the tensors at `positions`, skipping absent ones. Each has `rows` rows, which is at least 1. Throws
+/// Reshapes the tensors at `positions`, skipping absent ones and any position of -1. Each has `rows` rows. Throws
 /// UsageError, naming tensors as `check` does, if no set of axes fits them all.
-void share_leading_axes(const Checker& check, std::span<Tensor> tensors, std::span<const uint8_t> positions,
-                        int64_t rows);
+void share_leading_axes(const Checker& check, std::span<Tensor> tensors, std::span<const int> positions, int64_t rows);
 
 } // namespace octile::ops

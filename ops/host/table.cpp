@@ -14,7 +14,18 @@ namespace octile::ops {
 namespace {
 
 constexpr std::array definitions{
+    &cast_definition,
+    &dequantize_definition,
     &fused_rms_fp8_group_quant_definition,
+    &layer_norm_definition,
+    &layer_norm_backward_definition,
+    &quantize_definition,
+    &rms_norm_definition,
+    &rms_norm_backward_definition,
+    &silu_mul_definition,
+    &swish_layer_norm_definition,
+    &swish_rms_norm_definition,
+    &update_scale_definition,
 };
 
 struct Table {

@@ -1,7 +1,5 @@
 // The one part of the host half that needs the compiler.
 
-#include <optional>
-
 #include <fmt/format.h>
 
 #include "octile/error.h"
@@ -11,13 +9,13 @@
 
 namespace octile::ops {
 
-Program trace(const Request& request, const Target& target) {
+std::vector<Program> trace(const Request& request, const Target& target) {
   const std::string_view op = request.op().name;
-  std::optional<Program> program;
-  request.submit(target, CallSink([&](const Call& call) { program = trace_library_op(op, target, call); }));
-  if (!program)
+  std::vector<Program> programs;
+  request.submit(target, CallSink([&](const Call& call) { programs.push_back(trace_library_op(op, target, call)); }));
+  if (programs.empty())
     throw UsageError(fmt::format("{}: the input is empty, so there is no kernel; give extents of at least 1", op));
-  return std::move(*program);
+  return programs;
 }
 
 } // namespace octile::ops

@@ -64,7 +64,7 @@ TEST_CASE("a wrong shape") {
   CHECK(refusal([](Arguments& a) { a.x.rank = 0; }) ==
         "x has 0 axes; pass a tensor with 1 to 8, whose last axis is the row");
   CHECK(refusal([](Arguments& a) { a.x.shape[0] = -6; }) ==
-        "x is bf16[-6, 300]; pass extents that are not negative, and fewer than 2^63 rows");
+        "x is bf16[-6, 300]; pass extents that are not negative, and at most 2^52 elements");
   CHECK(refusal([](Arguments& a) { a.weight.shape[0] = 256; }) ==
         "weight is f32[256], but the rows of x have 300 elements; pass weight with the shape [300]");
   CHECK(refusal([](Arguments& a) { a.residual.shape[0] = 5; }) ==

@@ -41,7 +41,7 @@ Program trace_job(const Job& job, const Target& target) {
     set("weight2", Tensor(nullptr, f32, {job.width2}));
   }
   for (const auto& [name, tensor] : request.outputs(target)) set(name, tensor);
-  return ops::trace(request, target);
+  return std::move(ops::trace(request, target).front());
 }
 
 template <class Body> void for_each_kernel(Vendor vendor, const Body& body) {
