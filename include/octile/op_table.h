@@ -109,7 +109,7 @@ public:
   size_t workspace_size(const Target& target) const;
 
   /// What a tensor that is `laid_out` must be, for these inputs and options. It need not have been set.
-  Scales scales(std::string_view name) const;
+  ScaleTensor scales(std::string_view name) const;
 
   void prepare(Device device) const;
   void launch(const Stream& stream) const;

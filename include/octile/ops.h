@@ -42,7 +42,7 @@ struct ScaleOptions {
 };
 
 /// A scale tensor, with null data. Ops write its padding too, so allocate `stored` and pass `at(memory)`.
-struct Scales {
+struct ScaleTensor {
   Tensor tensor; ///< As an op takes it, with its true strides.
   Tensor stored; ///< As it lies in memory: dense, with its padding.
 
@@ -54,7 +54,7 @@ struct Scales {
 };
 
 /// The scales that go with the codes of `rows` x `width` values.
-OCTILE_API Scales scales_for(int64_t rows, int64_t width, const ScaleOptions& options = {});
+OCTILE_API ScaleTensor scales_for(int64_t rows, int64_t width, const ScaleOptions& options = {});
 
 /// y = x, rounded once to the type of y.
 struct Cast {

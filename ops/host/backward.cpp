@@ -83,7 +83,7 @@ public:
   BackwardCall(const BackwardOp& op, std::span<const Tensor> tensors, float weight_offset, Gate gate)
       : op_(op), check_(op.spec, tensors), weight_offset_(weight_offset), gate_(gate), rows_(check_.rows(x)),
         width_(width_of(check_[x])) {
-    check_weight_offset(check_, weight_offset, weight);
+    check_weight_offset(check_, weight_offset);
     check_.choice("gate", gate, gate_names);
     check_.wide_float(x);
     for (const int vector : {weight, bias})

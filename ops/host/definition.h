@@ -72,7 +72,7 @@ struct OpDefinition {
   size_t (*workspace_size)(const Target&, std::span<const Tensor>, std::span<const Scalar> options) = nullptr;
 
   /// Null if no tensor is laid_out.
-  Scales (*scales)(int position, std::span<const Tensor>, std::span<const Scalar> options) = nullptr;
+  ScaleTensor (*scales)(int position, std::span<const Tensor>, std::span<const Scalar> options) = nullptr;
 };
 
 extern const OpDefinition cast_definition;

@@ -105,7 +105,7 @@ void submit_by_name(const Target& target, std::span<const Tensor> tensors, std::
   submit(tensors, read(values), sink);
 }
 
-Scales scales(int /*position*/, std::span<const Tensor> tensors, std::span<const Scalar> values) {
+ScaleTensor scales(int /*position*/, std::span<const Tensor> tensors, std::span<const Scalar> values) {
   const Checker check(spec, tensors);
   const int64_t rows = check_codes(check, read(values));
   return ScaleGrid(rows, width_of(check[q]), read(values)).describe();

@@ -64,7 +64,7 @@ private:
 void ForwardCall::check_options() {
   check_.not_negative("eps", options_.eps);
   check_.not_negative("eps2", options_.eps2);
-  check_weight_offset(check_, options_.weight_offset, at_.weight);
+  check_weight_offset(check_, options_.weight_offset);
   check_.choice("gate", options_.gate, gate_names);
 
   format_ = options_.quantiser.format;
@@ -291,7 +291,7 @@ size_t ForwardOp::workspace_size(std::span<const Tensor> tensors, const ForwardO
   return ForwardCall(*this, tensors, options).workspace_size();
 }
 
-Scales ForwardOp::scales(int position, std::span<const Tensor> tensors, const ForwardOptions& options) const {
+ScaleTensor ForwardOp::scales(int position, std::span<const Tensor> tensors, const ForwardOptions& options) const {
   return ForwardCall(*this, tensors, options).grid(position).describe();
 }
 

@@ -54,7 +54,7 @@ struct ForwardOp {
   void submit(const Target& target, std::span<const Tensor> tensors, const ForwardOptions& options,
               const CallSink& sink) const;
   size_t workspace_size(std::span<const Tensor> tensors, const ForwardOptions& options) const;
-  Scales scales(int position, std::span<const Tensor> tensors, const ForwardOptions& options) const;
+  ScaleTensor scales(int position, std::span<const Tensor> tensors, const ForwardOptions& options) const;
 };
 
 template <const ForwardOp& op> constexpr OpDefinition forward_definition() {

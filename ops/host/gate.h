@@ -19,15 +19,14 @@ constexpr OptionSpec gate_option(Gate usual) {
   return option;
 }
 
-inline constexpr OptionSpec weight_offset_option{
-    .name = "weight_offset", .default_value = "0", .launch_argument = true, .help = "Added to the weight; 1 for Gemma"};
+inline constexpr OptionSpec weight_offset_option{.name = "weight_offset",
+                                                 .default_value = "0",
+                                                 .launch_argument = true,
+                                                 .help = "Added to the weight, which is 1 if absent; 1 for Gemma"};
 
-inline void check_weight_offset(const Checker& check, float offset, int weight) {
-  if (offset == 0) return;
-  if (!std::isfinite(offset)) check.fail(fmt::format("weight_offset is {}; use a finite number", offset));
-  if (!check.has(weight))
-    check.fail(
-        fmt::format("weight_offset is {}, but weight is missing; pass weight, or leave weight_offset out", offset));
+inline void check_weight_offset(const Checker& check, float offset) {
+  if (!std::isfinite(offset)) [[unlikely]]
+    check.fail(fmt::format("weight_offset is {}; use a finite number", offset));
 }
 
 } // namespace octile::ops

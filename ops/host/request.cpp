@@ -107,7 +107,7 @@ size_t Request::workspace_size(const Target& target) const {
   return size == nullptr ? 0 : size(target, tensors(), options());
 }
 
-Scales Request::scales(std::string_view name) const {
+ScaleTensor Request::scales(std::string_view name) const {
   const TensorSpec& tensor = op().tensor(name);
   if (!tensor.laid_out)
     throw UsageError(

@@ -46,7 +46,7 @@ Tensor ScaleGrid::as_taken() const {
   return {nullptr, type, {rows_, groups_}};
 }
 
-Scales ScaleGrid::describe() const {
+ScaleTensor ScaleGrid::describe() const {
   const Tensor taken = as_taken();
   const bool by_columns = taken.rank == 2 && options_.scale_layout != row_major && options_.scale_layout != e8m0;
   return {taken, by_columns ? Tensor(nullptr, taken.dtype, {taken.shape[1], taken.strides[1]}) : taken};
@@ -89,7 +89,7 @@ Tensor ScaleGrid::for_kernel(const Tensor& given) const {
   }
 }
 
-Scales scales_for(int64_t rows, int64_t width, const ScaleOptions& options) {
+ScaleTensor scales_for(int64_t rows, int64_t width, const ScaleOptions& options) {
   static constexpr std::array matrix_spec{TensorSpec{.name = "the matrix"}};
   static constexpr OpSpec spec{.name = "scales_for", .tensors = matrix_spec};
   const Tensor matrix(nullptr, f32, {rows, width});

@@ -62,7 +62,7 @@ public:
     groups_ = has_groups(options.granularity) ? groups_in(width) : 1;
   }
 
-  Scales describe() const;
+  ScaleTensor describe() const;
 
   /// The tensor at `position` is these scales, which belong to the one at `matrix`.
   void check(const Checker& check, int position, int matrix) const {
