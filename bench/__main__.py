@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import fnmatch
 import sys
 import time
 import traceback
@@ -9,24 +10,31 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import host_cost, report
-from bench.cases import CASES
-from bench.results import CONTENDERS, Results
+from bench.cases import Case
+from bench.results import Results
+from bench.sections import CONTENDERS, DEVICE_SECTIONS, HOST_SECTIONS
 
-SECTIONS = ("kernels", "compile", "memory", "launch")
+SECTIONS = (*DEVICE_SECTIONS, *HOST_SECTIONS)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description="Times Octile against PyTorch and Triton.")
-    choices = {"--sections": SECTIONS, "--contenders": CONTENDERS, "--cases": tuple(case.name for case in CASES)}
-    for flag, names in choices.items():
+    for flag, names in {"--sections": SECTIONS, "--contenders": CONTENDERS}.items():
         help_text = f"any of {', '.join(names)} (default: all)"
         parser.add_argument(flag, nargs="+", choices=names, default=names, metavar="NAME", help=help_text)
+    parser.add_argument("--cases", nargs="+", default=["*"], metavar="PATTERN", help="names, or globs such as 'cast*'")
     build = host_cost.ROOT / "build"
     parser.add_argument("--library", type=Path, default=build / "lib/liboctile.so", help="default: %(default)s")
     parser.add_argument("--launch-timer", type=Path, help="default: ../bin/launch_time from the library's folder")
     parser.add_argument("--out", type=Path, default=build / "results", help="a folder (default: %(default)s)")
     arguments = parser.parse_args()
 
+    timed = [section for name, section in DEVICE_SECTIONS.items() if name in arguments.sections]
+    known = list(dict.fromkeys(case.name for section in timed for case in section.cases))
+    for pattern in arguments.cases:
+        if known and not fnmatch.filter(known, pattern):
+            parser.error(f"no case matches {pattern}; these sections have {', '.join(known)}")
+    arguments.cases = {name for pattern in arguments.cases for name in fnmatch.filter(known, pattern)}
     arguments.library = arguments.library.resolve()
     arguments.launch_timer = (arguments.launch_timer or arguments.library.parent.parent / "bin/launch_time").resolve()
     arguments.compilers = [
@@ -68,21 +76,39 @@ class Run:
             with self.step("warm launch"):
                 results.launch = host_cost.launch_times(arguments.launch_timer)
 
-    def kernels(self) -> None:
+    def device_sections(self) -> None:
+        work = self._device_work()
+        if tuned := [
+            (case, contender == "triton_pdl") for contender, _, case in work if contender.startswith("triton")
+        ]:
+            with self.step("compiling Triton's configurations"):
+                from bench import triton_cache
+
+                triton_cache.fill(tuned)
+
         # Imported late: it takes seconds, and no other section needs PyTorch in this process.
         from bench import device_time
 
-        arguments, results = self.arguments, self.results
-        results.machine = device_time.describe_machine()
-        for contender in (name for name in CONTENDERS if name in arguments.contenders):
-            if contender == "copy":
-                with self.step("copy"):
-                    results.copy = device_time.time_copy()
-                continue
-            for case in (case for case in CASES if case.name in arguments.cases):
-                with self.step(f"{contender} on {case.name}"):
-                    timing = device_time.time_case(contender, case, arguments.library)
-                    results.kernels.setdefault(case.name, {})[contender] = timing
+        self.results.machine = device_time.describe_machine()
+        if "copy" in self.arguments.contenders:
+            with self.step("copy"):
+                self.results.copy = device_time.time_copy()
+        for contender, section, case in work:
+            with self.step(f"{section}: {contender} on {case.name}"):
+                timing = device_time.time_case(contender, case, self.arguments.library)
+                self.results.timings(section).setdefault(case.name, {})[contender] = timing
+
+    def _device_work(self) -> list[tuple[str, str, Case]]:
+        """Each contender, section and case that was asked for, in the order to run them."""
+        arguments = self.arguments
+        return [
+            (contender, name, case)
+            for contender in CONTENDERS
+            for name, section in DEVICE_SECTIONS.items()
+            if name in arguments.sections and contender in arguments.contenders and contender in section.contenders
+            for case in section.cases
+            if case.name in arguments.cases
+        ]
 
 
 def main() -> int:
@@ -91,9 +117,9 @@ def main() -> int:
     run = Run(arguments)
     # These go first, while no compiler's worker pool competes for the host.
     run.host_sections()
-    if "kernels" in arguments.sections:
-        with run.step("kernels"):
-            run.kernels()
+    if arguments.cases:
+        with run.step("device sections"):
+            run.device_sections()
     print(report.markdown(run.results), end="")
     return 1 if run.results.failures else 0
 

@@ -8,9 +8,9 @@ import torch
 import triton
 
 from bench import reference, torch_peer, triton_peer
-from bench.cases import Case
+from bench.cases import Case, Operands
 from bench.octile_api import Arguments, Octile
-from bench.operands import Tensors, empty_outputs, poison, random_inputs
+from bench.operands import Tensors, empty_sets, poison, random_inputs
 from bench.results import Timing
 from bench.timing import Call, Graph, set_count
 
@@ -35,16 +35,17 @@ def time_copy() -> Timing:
 
 def time_case(contender: str, case: Case, library: Path) -> Timing:
     torch.cuda.empty_cache()
-    inputs = [random_inputs(case, seed) for seed in range(set_count(case.bytes_moved))]
+    inputs = random_inputs(case, set_count(case.bytes_moved))
     calls, config = _calls(contender, case, inputs, library)
 
     # What is checked is the very graph that is timed.
     graph = Graph(calls)
-    for outputs in graph.outputs:
-        poison(outputs)
+    checked = sorted({0, len(inputs) // 2, len(inputs) - 1})
+    for index in checked:
+        poison(graph.outputs[index])
     graph.replay()
-    for index in sorted({0, len(inputs) // 2, len(inputs) - 1}):
-        reference.check(inputs[index], graph.outputs[index])
+    for index in checked:
+        reference.check(case, inputs[index], graph.outputs[index], ieee=contender.startswith("octile"))
     return _time(graph, case.bytes_moved, config)
 
 
@@ -55,15 +56,19 @@ def _time(graph: Graph, bytes_moved: int, config: str) -> Timing:
 
 def _calls(contender: str, case: Case, inputs: list[Tensors], library: Path) -> tuple[list[Call], str]:
     if contender == "eager":
-        return torch_peer.eager_calls(inputs), ""
+        return torch_peer.eager_calls(case, inputs), ""
     if contender == "compile":
-        return torch_peer.compiled_calls(inputs), ""
-    outputs = [empty_outputs(case) for _ in inputs]
+        return torch_peer.compiled_calls(case, inputs), ""
+    outputs = empty_sets(case.outputs, len(inputs))
     dependent = contender.endswith("_pdl")
     if contender.startswith("triton"):
         return triton_peer.tuned_calls(case, inputs, outputs, dependent)
     octile = _open_octile(library)
-    return [_octile_call(octile, case, *tensors, dependent) for tensors in zip(inputs, outputs, strict=True)], ""
+    scratch = octile.scratch(case)
+    # Every call has the same workspace, as in a model.
+    workspace = empty_sets(scratch, 1)[0]
+    sets = [read | written | workspace for read, written in zip(inputs, outputs, strict=True)]
+    return [_octile_call(octile, case, tensors, scratch, dependent) for tensors in sets], ""
 
 
 @functools.cache
@@ -73,11 +78,11 @@ def _open_octile(library: Path) -> Octile:
     return octile
 
 
-def _octile_call(octile: Octile, case: Case, inputs: Tensors, outputs: Tensors, dependent: bool) -> Call:
-    arguments = Arguments(case, {name: tensor.data_ptr() for name, tensor in (inputs | outputs).items()})
+def _octile_call(octile: Octile, case: Case, tensors: Tensors, scratch: Operands, dependent: bool) -> Call:
+    arguments = Arguments(case, {name: tensor.data_ptr() for name, tensor in tensors.items()}, scratch)
 
     def call() -> Tensors:
         octile.run(arguments, torch.cuda.current_stream().cuda_stream, dependent)
-        return outputs
+        return {name: tensors[name] for name in case.outputs}
 
     return call

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.cases import CASES, COMPILE_CASES, Case
+from bench.cases import FIRST_LAUNCHES, KERNELS, Case
 from bench.results import FirstLaunches, LaunchTime, Memory
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,10 +25,10 @@ class ProbeError(Exception):
 def first_launches(compiler: str, library: Path) -> FirstLaunches:
     """One process compiles every variant into an empty cache. Then each of a few more loads one of them."""
     with tempfile.TemporaryDirectory() as cache:
-        cold = _probe(compiler, library, COMPILE_CASES, cache)
-        warm = [_probe(compiler, library, [case], cache) for case in COMPILE_CASES[: DISK_PROCESSES[compiler]]]
+        cold = _probe(compiler, library, FIRST_LAUNCHES, cache)
+        warm = [_probe(compiler, library, [case], cache) for case in FIRST_LAUNCHES[: DISK_PROCESSES[compiler]]]
     if compiler == "octile":
-        _expect_counts(cold, compiles=len(COMPILE_CASES), disk_hits=0)
+        _expect_counts(cold, compiles=len(FIRST_LAUNCHES), disk_hits=0)
         for report in warm:
             _expect_counts(report, compiles=0, disk_hits=1)
     return FirstLaunches(
@@ -41,7 +41,7 @@ def first_launches(compiler: str, library: Path) -> FirstLaunches:
 
 def memory(library: Path) -> Memory:
     with tempfile.TemporaryDirectory() as cache:
-        report = _probe("octile", library, [max(CASES, key=lambda case: case.bytes_moved)], cache)
+        report = _probe("octile", library, [max(KERNELS, key=lambda case: case.bytes_moved)], cache)
     _expect_counts(report, compiles=1, disk_hits=0)
     return Memory(report["before_mb"], report["peak_mb"])
 

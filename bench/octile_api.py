@@ -1,14 +1,14 @@
 """What the benchmark needs of include/octile/c_api.h, through ctypes. It does not use PyTorch."""
 
 import ctypes
+import math
 from collections.abc import Mapping
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
-from bench.cases import EPS, GROUP_SIZE, Case
+from bench.cases import Case, Operand, Operands
 
-_F32, _BF16, _E4M3FN = 0, 2, 3
-_ELEMENT_BYTES = {_F32: 4, _BF16: 2, _E4M3FN: 1}
+_DTYPES = {"f32": 0, "f16": 1, "bf16": 2, "e4m3fn": 3, "e5m2": 4, "i8": 10, "e8m0": 10}
 _NO_DEPENDENT_LAUNCH = 1
 _COUNTER_COMPILES, _COUNTER_DISK_HITS = 0, 1
 _Extents = c_int64 * 8
@@ -33,41 +33,28 @@ class _Option(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("value", c_char_p))
 
 
-def _signature(case: Case) -> dict[str, tuple[int, tuple[int, ...]]]:
-    first, second = (case.rows, case.width), (case.rows, case.width2)
-    tensors: dict[str, tuple[int, tuple[int, ...]]] = {
-        "x": (_BF16, first),
-        "residual": (_BF16, first),
-        "weight": (_BF16, (case.width,)),
-        "q": (_E4M3FN, first),
-        "scale": (_F32, (case.rows, case.groups)),
-        "residual_out": (_BF16, first),
-    }
-    if case.width2:
-        tensors |= {"x2": (_BF16, second), "weight2": (_BF16, (case.width2,)), "y2": (_BF16, second)}
-    return tensors
+def _tensors(operands: Operands, addresses: Mapping[str, int]) -> "ctypes.Array[_Tensor]":
+    tensors = []
+    for name, operand in operands.items():
+        shape = operand.shape
+        strides = _Extents(*(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+        dtype = _DTYPES[operand.dtype]
+        tensors.append(_Tensor(name.encode(), addresses.get(name), dtype, len(shape), _Extents(*shape), strides))
+    return (_Tensor * len(tensors))(*tensors)
 
 
-def tensor_bytes(case: Case) -> dict[str, int]:
-    """The size of each of a call's tensors."""
-    return {
-        name: _ELEMENT_BYTES[dtype] * shape[0] * (shape[1] if len(shape) == 2 else 1)
-        for name, (dtype, shape) in _signature(case).items()
-    }
+def _options(case: Case) -> "ctypes.Array[_Option]":
+    options = [_Option(name.encode(), str(value).lower().encode()) for name, value in case.options.items()]
+    return (_Option * len(options))(*options)
 
 
 class Arguments:
     """One call's arguments in the C API's form, from the addresses of dense tensors."""
 
-    def __init__(self, case: Case, addresses: Mapping[str, int]) -> None:
-        tensors = [
-            _Tensor(name.encode(), addresses[name], dtype, len(shape), _Extents(*shape), _Extents(*shape[1:], 1))
-            for name, (dtype, shape) in _signature(case).items()
-        ]
-        values = {"eps": EPS, "eps2": EPS, "format": "e4m3fn", "group_size": GROUP_SIZE}
-        options = [_Option(name.encode(), str(value).encode()) for name, value in values.items()]
-        self.tensors = (_Tensor * len(tensors))(*tensors)
-        self.options = (_Option * len(options))(*options)
+    def __init__(self, case: Case, addresses: Mapping[str, int], scratch: Operands | None = None) -> None:
+        self.op = case.op.encode()
+        self.tensors = _tensors({**case.operands, **(scratch or {})}, addresses)
+        self.options = _options(case)
 
 
 class Octile:
@@ -78,16 +65,24 @@ class Octile:
         self._library.octile_device_open.argtypes = (c_char_p, POINTER(c_void_p))
         tensors, options = (POINTER(_Tensor), c_size_t), (POINTER(_Option), c_size_t)
         self._library.octile_run.argtypes = (c_void_p, c_char_p, *tensors, *options, c_void_p, c_uint32)
+        self._library.octile_workspace_size.argtypes = (c_void_p, c_char_p, *tensors, *options, POINTER(c_size_t))
         self._device = c_void_p()
 
     def open(self, device: str) -> None:
         self._check(self._library.octile_device_open(device.encode(), byref(self._device)))
 
+    def scratch(self, case: Case) -> Operands:
+        """The workspace, if the call needs one."""
+        inputs, options, size = _tensors(case.inputs, {}), _options(case), c_size_t()
+        call = (case.op.encode(), inputs, len(inputs), options, len(options))
+        self._check(self._library.octile_workspace_size(self._device, *call, byref(size)))
+        return {"workspace": Operand("i8", (size.value,))} if size.value else {}
+
     def run(self, arguments: Arguments, stream: int = 0, dependent: bool = True) -> None:
         self._check(
             self._library.octile_run(
                 self._device,
-                b"fused_rms_fp8_group_quant",
+                arguments.op,
                 arguments.tensors,
                 len(arguments.tensors),
                 arguments.options,

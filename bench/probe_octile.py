@@ -11,8 +11,8 @@ import time
 from ctypes import byref, c_int, c_size_t, c_uint64, c_ushort, c_void_p
 from pathlib import Path
 
-from bench.cases import FP8_MAX, Case
-from bench.octile_api import Arguments, Octile, tensor_bytes
+from bench.cases import FP8_MAX, Case, fused
+from bench.octile_api import Arguments, Octile
 
 BF16_ONE, BF16_TWO, E4M3FN_MAX = 0x3F80, 0x4000, 0x7E
 
@@ -55,7 +55,7 @@ def _check_last_row(driver: Driver, case: Case, addresses: dict[str, int]) -> No
     """With inputs of 1, h is 2 and y is 1, so every code is the largest one."""
 
     def last_row(name: str) -> bytes:
-        row_bytes = tensor_bytes(case)[name] // case.rows
+        row_bytes = case.outputs[name].size // case.rows
         return driver.read(addresses[name] + (case.rows - 1) * row_bytes, row_bytes)
 
     if (
@@ -67,9 +67,11 @@ def _check_last_row(driver: Driver, case: Case, addresses: dict[str, int]) -> No
 
 
 def main(library: str, *shapes: str) -> None:
-    cases = [Case(*map(int, shape.split(","))) for shape in shapes]
+    cases = [fused(*map(int, shape.split(","))) for shape in shapes]
     driver = Driver()
-    addresses = [{name: driver.allocate_ones(size) for name, size in tensor_bytes(case).items()} for case in cases]
+    addresses = [
+        {name: driver.allocate_ones(operand.size) for name, operand in case.operands.items()} for case in cases
+    ]
     driver.call("cuCtxSynchronize")
     before_mb = _megabytes("VmRSS")
 

@@ -11,23 +11,23 @@ import time
 
 import torch
 
-from bench import reference, triton_peer
-from bench.cases import Case
-from bench.operands import empty_outputs, poison, random_inputs
+from bench import reference, triton_configs, triton_peer
+from bench.cases import fused
+from bench.operands import empty_sets, poison, random_inputs
 
 
 def main(*shapes: str) -> None:
     launch_ms = []
     for shape in shapes:
-        case = Case(*map(int, shape.split(",")))
-        inputs, outputs = random_inputs(case, seed=0), empty_outputs(case)
-        config = triton_peer.padded_config(case, warps=8)
+        case = fused(*map(int, shape.split(",")))
+        inputs, outputs = random_inputs(case, 1)[0], empty_sets(case.outputs, 1)[0]
+        config = triton_configs.padded(case, warps=8)
         poison(outputs)
         torch.cuda.synchronize()
         start = time.perf_counter()
         triton_peer.launch(case, config, inputs, outputs)
         launch_ms.append((time.perf_counter() - start) * 1000)
-        reference.check(inputs, outputs)
+        reference.check(case, inputs, outputs)
     print(json.dumps({"launch_ms": launch_ms}))
 
 

@@ -3,11 +3,12 @@
 import statistics
 from dataclasses import dataclass, field
 
-from bench.cases import CASES
+from bench.cases import KERNELS
 
-# Octile comes last, so that a fault in a kernel under development, which ends the CUDA context, costs no peer's result.
-CONTENDERS = ("copy", "eager", "compile", "triton", "triton_pdl", "octile", "octile_pdl")
 COMPARISONS = (("octile", "triton"), ("octile_pdl", "triton"), ("octile_pdl", "triton_pdl"))
+LIKE_FOR_LIKE = (("octile", "triton"), ("octile_pdl", "triton_pdl"))
+
+Table = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Timing:
     @property
     def gigabytes_per_second(self) -> float:
         return self.bytes_moved / self.microseconds / 1000
+
+
+Timings = dict[str, dict[str, Timing]]
+"""By case, then by contender."""
 
 
 @dataclass(frozen=True)
@@ -49,23 +54,50 @@ class LaunchTime:
 class Results:
     machine: dict[str, str] = field(default_factory=dict)
     copy: Timing | None = None
-    kernels: dict[str, dict[str, Timing]] = field(default_factory=dict)
-    """By case, then by contender."""
+    kernels: Timings = field(default_factory=dict)
+    library: Timings = field(default_factory=dict)
+    cliffs: Timings = field(default_factory=dict)
     first_launches: dict[str, FirstLaunches] = field(default_factory=dict)
     memory: Memory | None = None
     launch: dict[str, LaunchTime] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
-    def share_of_copy(self) -> dict[str, dict[str, float]]:
+    def timings(self, section: str) -> Timings:
+        return {"kernels": self.kernels, "library": self.library, "cliffs": self.cliffs}[section]
+
+    def share_of_copy(self, section: str) -> Table:
         if self.copy is None:
             return {}
         ceiling = self.copy.gigabytes_per_second
         return {
             case: {contender: timing.gigabytes_per_second / ceiling for contender, timing in timings.items()}
-            for case, timings in self.kernels.items()
+            for case, timings in self.timings(section).items()
         }
 
-    def speedups(self) -> dict[str, dict[str, float]]:
+    def nosat_over_saturate(self) -> Table:
+        """The ratio of times, by cast, then by contender."""
+        table = {}
+        for case, nosat in self.library.items():
+            cast = case.removesuffix("_nosat")
+            saturate = self.library.get(f"{cast}_saturate", {})
+            table[cast] = {
+                name: nosat[name].microseconds / saturate[name].microseconds for name in nosat if name in saturate
+            }
+        return {cast: row for cast, row in table.items() if row}
+
+    def cliff_ratios(self) -> Table:
+        """Octile's time over Triton's, by comparison, then by case."""
+        table = {
+            f"{ours} over {peer}": {
+                case: timings[ours].microseconds / timings[peer].microseconds
+                for case, timings in self.cliffs.items()
+                if ours in timings and peer in timings
+            }
+            for ours, peer in LIKE_FOR_LIKE
+        }
+        return {comparison: row for comparison, row in table.items() if row}
+
+    def speedups(self) -> Table:
         """By case, then by comparison. The geometric mean is given only where every small case was timed."""
         table = {
             case: {
@@ -75,7 +107,7 @@ class Results:
             }
             for case, timings in self.kernels.items()
         }
-        small = [table.get(case.name, {}) for case in CASES if case.is_small]
+        small = [table.get(case.name, {}) for case in KERNELS if case.is_small]
         table["small cases, geometric mean"] = {
             comparison: statistics.geometric_mean(row[comparison] for row in small)
             for comparison in small[0]
@@ -83,9 +115,9 @@ class Results:
         }
         return {case: row for case, row in table.items() if row}
 
-    def first_launch_summary(self) -> dict[str, dict[str, float]]:
+    def first_launch_summary(self) -> Table:
         """Milliseconds, by what was timed, then by compiler."""
-        table: dict[str, dict[str, float]] = {}
+        table: Table = {}
         for compiler, times in self.first_launches.items():
             for name, samples in (
                 ("a new variant", times.compile_ms),

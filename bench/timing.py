@@ -16,21 +16,24 @@ Call = Callable[[], Tensors]
 """Launches on PyTorch's current stream, on one set of tensors, and returns the outputs."""
 
 
+def l2_bytes() -> int:
+    return int(torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size)
+
+
 def set_count(bytes_per_set: int) -> int:
     """Enough sets of tensors to pass four times the L2 cache."""
-    l2_bytes: int = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
-    return min(max(math.ceil(4 * l2_bytes / bytes_per_set), 2), MAX_SETS)
+    return min(max(math.ceil(4 * l2_bytes() / bytes_per_set), 2), MAX_SETS)
 
 
 class Graph:
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[Call], min_calls: int = MIN_CALLS) -> None:
         # Compiling and tuning cannot happen during capture.
         for _ in range(2):
             calls[0]()
         torch.cuda.synchronize()
 
         self._calls = calls  # They own the tensors that the graph points to.
-        self._launches = len(calls) * math.ceil(MIN_CALLS / len(calls))
+        self._launches = len(calls) * math.ceil(min_calls / len(calls))
         self._graph = torch.cuda.CUDAGraph()
         # Holding the outputs stops PyTorch's allocator from giving every call the same, cached, memory.
         self.outputs: list[Tensors] = [{} for _ in calls]

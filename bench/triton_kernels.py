@@ -2,6 +2,9 @@
 
 A Triton tile is a power of two, which would idle 3 lanes in 8 on a row of 5120. So a row is held as a tuple of chunks:
 one chunk gives the usual padded kernel, and several give an exact fit. The tuner tries both.
+
+A chunk is [groups, 128]. Where a program takes several rows, its pointers are [rows, 1, 1], which makes a chunk
+[rows, groups, 128].
 """
 
 import triton
@@ -26,10 +29,14 @@ def _load_row(row: tl.tensor, width: tl.constexpr, chunk: tl.constexpr, eviction
     chunks: tl.tuple = ()
     for i in tl.static_range((width + chunk - 1) // chunk):
         columns = _columns(i, chunk)
+        pointers = row + columns
+        if width % 8 != 0:
+            # Loaded as vectors, the aligned weights would have to reach the rows' layout through shared memory.
+            pointers = tl.multiple_of(pointers, [2, 2] if len(pointers.shape) == 2 else [2, 2, 2])
         if (i + 1) * chunk <= width:
-            values = tl.load(row + columns, eviction_policy=eviction)
+            values = tl.load(pointers, eviction_policy=eviction)
         else:
-            values = tl.load(row + columns, mask=columns < width, other=0.0, eviction_policy=eviction)
+            values = tl.load(pointers, mask=columns < width, other=0.0, eviction_policy=eviction)
         chunks += (values,)
     return chunks
 
@@ -40,7 +47,8 @@ def _inverse_rms(chunks: tl.tuple, width: tl.constexpr, eps: tl.tensor) -> tl.te
     for i in tl.static_range(len(chunks)):
         values = chunks[i].to(tl.float32)
         squares += values * values
-    return tl.rsqrt(tl.sum(squares) * (1.0 / width) + eps)
+    total = tl.sum(squares) if len(squares.shape) == 2 else tl.sum(tl.sum(squares, axis=2), axis=1)[:, None, None]
+    return tl.rsqrt(total * (1.0 / width) + eps)
 
 
 @triton.jit
@@ -81,13 +89,13 @@ def _add_norm_quantize(
     inverse_rms = _inverse_rms(hs, width, eps)
     for i in tl.static_range(len(xs)):
         y = hs[i] * inverse_rms * weights[i].to(tl.float32)
-        s = tl.maximum(tl.max(tl.abs(y), axis=1), AMAX_FLOOR) * (1.0 / FP8_MAX)
+        s = tl.maximum(tl.max(tl.abs(y), axis=-1), AMAX_FLOOR) * (1.0 / FP8_MAX)
         columns = _columns(i, chunk)
         # With 16 codes a lane, this store would need another layout than the loads, reached through shared memory.
-        codes = tl.max_contiguous(q + columns, [1, 8])
-        tl.store(codes, (y * (1.0 / s)[:, None]).to(tl.float8e4nv), mask=columns < width)
+        codes = tl.max_contiguous(q + columns, [1, 8] if len(y.shape) == 2 else [1, 1, 8])
+        tl.store(codes, (y * tl.expand_dims(1.0 / s, -1)).to(tl.float8e4nv), mask=columns < width)
         groups = i * (chunk // GROUP) + tl.arange(0, chunk // GROUP)
-        _store_from_lanes(scale + groups, s, groups < width // GROUP)
+        _store_from_lanes(scale + groups, s, groups < (width + GROUP - 1) // GROUP)
 
 
 @triton.jit
@@ -117,17 +125,25 @@ def fused_rms_fp8_group_quant(
     width2: tl.constexpr,
     chunk: tl.constexpr,
     chunk2: tl.constexpr,
+    rows: tl.constexpr,
     split: tl.constexpr,
     eviction: tl.constexpr,
     dependent: tl.constexpr,
 ) -> None:
-    """A program takes a row of both inputs; with `split`, a row of one, picked by the grid's second axis."""
+    """A program takes `rows` rows of both inputs; with `split`, of one, picked by the grid's second axis."""
     row = tl.program_id(0).to(tl.int64)
+    if rows == 1:
+        scale += row * ((width + GROUP - 1) // GROUP)
+    else:
+        row = row * rows + tl.arange(0, rows)
+        scale += row[:, None] * ((width + GROUP - 1) // GROUP)
+        row = row[:, None, None]
+        # Each row loads the weights for itself, so that they arrive in its layout.
+        weight += tl.zeros_like(row)
     x += row * width
     residual += row * width
     residual_out += row * width
     q += row * width
-    scale += row * (width // GROUP)
     if dependent:
         gdc_launch_dependents()
         gdc_wait()
