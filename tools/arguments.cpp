@@ -30,4 +30,8 @@ ops::Request make_request(std::string_view op, const std::vector<std::string>& s
   });
 }
 
+Device open_device(const std::string& name) {
+  return from_command_line([&] { return name.empty() ? Device::open_default() : Device::open(name); });
+}
+
 } // namespace octile::tools

@@ -38,4 +38,7 @@ std::vector<Assignment> parse_assignments(const std::vector<std::string>& texts,
 /// The op with the options of its --set arguments.
 ops::Request make_request(std::string_view op, const std::vector<std::string>& settings);
 
+/// The default device if `name` is empty.
+Device open_device(const std::string& name);
+
 } // namespace octile::tools

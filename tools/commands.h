@@ -2,6 +2,8 @@
 
 // The subcommands of `octile`. Each throws on failure: CommandLineError for exit status 2, anything else for 1.
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,10 +28,21 @@ struct CompileArguments {
   std::vector<std::string> settings;
   std::vector<std::string> targets;
   Stage stage = Stage::mlir;
+  std::optional<int> kernel; ///< Of several, from 1.
   std::string output;
 };
 
 void compile(const CompileArguments& arguments);
+
+struct BenchArguments {
+  std::string op;
+  std::vector<std::string> tensors;
+  std::vector<std::string> settings;
+  std::string device; ///< Empty for the default.
+  int64_t copy_mib = 1024;
+};
+
+void bench(const BenchArguments& arguments);
 
 void print_ops();
 void print_op(const std::string& name);

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
-constexpr const char* commands_remedy = "use run, compile, ops or devices, or see `octile --help`";
+constexpr const char* commands_remedy = "use run, compile, bench, ops or devices, or see `octile --help`";
 
 /// An unset shell variable gives an empty value, which must not pass for the default.
 std::string check_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
@@ -25,6 +25,18 @@ std::string check_not_empty(const std::string& value) { return value.empty() ? "
 void add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& form,
                   const std::string& help) {
   command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void add_device(CLI::App& command, std::string& device) {
+  command.add_option("--device", device, "cuda[:N], hip[:N] or sim:TARGET; by default the first GPU")
+      ->type_name("DEVICE")
+      ->check(check_not_empty);
+}
+
+void add_call(CLI::App& command, std::vector<std::string>& tensors, std::vector<std::string>& settings) {
+  add_repeated(command, "--arg", tensors, "NAME=TYPE[SHAPE]",
+               "An input of the op, like 'x=bf16[?,7168]'; ? is any extent that is a launch argument");
+  add_repeated(command, "--set", settings, "NAME=VALUE", "Set an option of the op");
 }
 
 void add_run(CLI::App& app, RunArguments& arguments) {
@@ -38,9 +50,7 @@ void add_run(CLI::App& app, RunArguments& arguments) {
       ->type_name("FILE")
       ->check(check_not_empty)
       ->required();
-  command.add_option("--device", arguments.device, "cuda[:N], hip[:N] or sim:TARGET; by default the first GPU")
-      ->type_name("DEVICE")
-      ->check(check_not_empty);
+  add_device(command, arguments.device);
   add_repeated(command, "--set", arguments.settings, "NAME=VALUE", "Set an option of the op");
   add_repeated(command, "--rename", arguments.renames, "INPUT=NAME", "Take an input that is stored under another name");
   command.callback([&] { run(arguments); });
@@ -53,9 +63,7 @@ void add_compile(CLI::App& app, CompileArguments& arguments) {
   command.add_option("source", arguments.source, "An op, or a kernel in the dialect")
       ->type_name("OP|FILE.mlir")
       ->required();
-  add_repeated(command, "--arg", arguments.tensors, "NAME=TYPE[SHAPE]",
-               "An input of the op, like 'x=bf16[?,7168]'; ? is any extent that is a launch argument");
-  add_repeated(command, "--set", arguments.settings, "NAME=VALUE", "Set an option of the op");
+  add_call(command, arguments.tensors, arguments.settings);
   add_repeated(command, "--target", arguments.targets, "TARGET", "A chip, like sm_90a or gfx942");
   command.get_option("--target")->required();
   command
@@ -64,11 +72,25 @@ void add_compile(CLI::App& app, CompileArguments& arguments) {
       ->type_name("STAGE")
       ->check(CLI::IsMember(stages))
       ->required();
+  command.add_option("--kernel", arguments.kernel, "Of a call with several kernels, write only this one; from 1")
+      ->type_name("NUMBER")
+      ->check(check_not_empty);
   command.add_option("-o,--out", arguments.output, "Receives the code; - is standard output")
       ->type_name("FILE")
       ->check(check_not_empty)
       ->required();
   command.callback([&] { compile(arguments); });
+}
+
+void add_bench(CLI::App& app, BenchArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("bench", "Time an op on random inputs, against a copy");
+  command.add_option("op", arguments.op, "An op, as `octile ops` lists them")->type_name("OP")->required();
+  add_call(command, arguments.tensors, arguments.settings);
+  add_device(command, arguments.device);
+  command.add_option("--copy-mib", arguments.copy_mib, "The size of the copy on a GPU; by default 1024")
+      ->type_name("MIB")
+      ->check(CLI::Range(1, 1 << 20));
+  command.callback([&] { bench(arguments); });
 }
 
 void add_listings(CLI::App& app, std::string& op) {
@@ -79,15 +101,17 @@ void add_listings(CLI::App& app, std::string& op) {
 }
 
 int dispatch(int argc, char** argv) {
-  CLI::App app("Runs and compiles Octile's GPU kernels.", "octile");
+  CLI::App app("Runs, compiles and times Octile's GPU kernels.", "octile");
   app.set_version_flag("--version", "octile " OCTILE_VERSION);
   app.require_subcommand(0, 1); // With a minimum of 1, a misspelt command would be reported as a missing one.
 
   RunArguments run_arguments;
   CompileArguments compile_arguments;
+  BenchArguments bench_arguments;
   std::string op;
   add_run(app, run_arguments);
   add_compile(app, compile_arguments);
+  add_bench(app, bench_arguments);
   add_listings(app, op);
   try {
     app.parse(argc, argv);

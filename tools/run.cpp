@@ -16,13 +16,17 @@ struct Input {
   std::string_view name;
   std::string stored_name;
   bool required = false;
+  bool laid_out = false;
 };
 
 std::vector<Input> inputs_of(const ops::OpSpec& op, const std::vector<std::string>& renames) {
   std::vector<Input> inputs;
   for (const ops::TensorSpec& tensor : op.tensors)
     if (!tensor.output)
-      inputs.push_back({.name = tensor.name, .stored_name = std::string(tensor.name), .required = !tensor.optional});
+      inputs.push_back({.name = tensor.name,
+                        .stored_name = std::string(tensor.name),
+                        .required = !tensor.optional,
+                        .laid_out = tensor.laid_out});
 
   for (const auto& [name, stored_name] : parse_assignments(renames, "--rename", "x=model.layers.0.input")) {
     const auto input = std::ranges::find(inputs, name, &Input::name);
@@ -50,31 +54,55 @@ std::vector<Input> inputs_of(const ops::OpSpec& op, const std::vector<std::strin
                           input.stored_name, fmt::join(names, ", "), input.name));
 }
 
+/// Scales are stored as they lie in memory, and the op takes a view of that.
+Tensor describe_input(const Input& input, const SafetensorsReader& reader, const ops::Request& request) {
+  const Tensor found = reader.describe(input.stored_name, input.laid_out);
+  if (!input.laid_out) return found;
+  const auto [view, stored] = request.scales(input.name);
+  if (found.dtype != stored.dtype || found.rank != stored.rank || found.shape != stored.shape)
+    throw Error(fmt::format("{}: tensor '{}' is {}, but these inputs and options need {} stored as {}; set group_size, "
+                            "granularity and scale_layout as they were when it was written",
+                            request.op().name, input.stored_name, found.describe(), input.name, stored.describe()));
+  return view;
+}
+
+Array allocate_output(const ops::NamedTensor& output, const ops::Request& request, Device device) {
+  const ops::TensorSpec& spec = request.op().tensor(output.name);
+  const Tensor stored = spec.laid_out ? request.scales(output.name).stored : output.tensor;
+  Array array(device, stored.dtype, std::vector(stored.shape.begin(), stored.shape.begin() + stored.rank));
+  if (spec.accumulated) array.write_bytes(std::vector<std::byte>(array.bytes()));
+  return array;
+}
+
 } // namespace
 
 void run(const RunArguments& arguments) {
   ops::Request request = make_request(arguments.op, arguments.settings);
   std::vector<Input> inputs = inputs_of(request.op(), arguments.renames);
-  const Device device = from_command_line(
-      [&] { return arguments.device.empty() ? Device::open_default() : Device::open(arguments.device); });
+  const Device device = open_device(arguments.device);
 
   // Shapes are checked before any tensor's bytes are read.
   const SafetensorsReader reader(arguments.input);
   std::erase_if(inputs, [&](const Input& input) { return !input.required && !reader.contains(input.stored_name); });
+  std::vector<ops::NamedTensor> views;
   for (const Input& input : inputs) {
     if (!reader.contains(input.stored_name)) fail_missing(input, reader, arguments.input);
-    request.set_tensor(input.name, reader.describe(input.stored_name));
+    views.push_back({input.name, describe_input(input, reader, request)});
+    request.set_tensor(input.name, views.back().tensor);
   }
   const std::vector<ops::NamedTensor> outputs = request.outputs(device.target());
 
-  std::vector<Array> loaded;
-  for (const Input& input : inputs)
-    request.set_tensor(input.name, loaded.emplace_back(reader.load(input.stored_name, device)));
+  std::vector<Array> arrays;
+  for (size_t index = 0; const Input& input : inputs) {
+    const Array& array = arrays.emplace_back(reader.load(input.stored_name, input.laid_out, device));
+    request.set_tensor(input.name, views[index++].at(array.tensor().data));
+  }
   std::vector<NamedArray> results;
-  for (const auto& [name, tensor] : outputs) {
-    const std::vector shape(tensor.shape.begin(), tensor.shape.begin() + tensor.rank);
-    results.push_back({.name = std::string(name), .array = Array(device, tensor.dtype, shape)});
-    request.set_tensor(name, results.back().array);
+  for (const ops::NamedTensor& output : outputs) {
+    const Array& array = arrays.emplace_back(allocate_output(output, request, device));
+    request.set_tensor(output.name, output.at(array.tensor().data));
+    if (const ops::TensorSpec& spec = request.op().tensor(output.name); !spec.scratch)
+      results.push_back({.name = std::string(output.name), .array = array, .holds_scales = spec.laid_out});
   }
 
   const Stream stream = device.stream();

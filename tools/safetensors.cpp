@@ -56,6 +56,8 @@ constexpr std::array<StoredType, 22> stored_types{{
     {"F6_E3M2", 6, {}},
 }};
 
+constexpr std::string_view exponent_type = "F8_E8M0";
+
 const StoredType* find_type(std::string_view name) {
   const auto* type = std::ranges::find(stored_types, name, &StoredType::name);
   return type == stored_types.end() ? nullptr : type;
@@ -213,9 +215,10 @@ std::vector<std::string> SafetensorsReader::names() const {
   return result;
 }
 
-Tensor SafetensorsReader::describe(const std::string& name) const {
+Tensor SafetensorsReader::describe(const std::string& name, bool holds_scales) const {
   const Entry& entry = entries_.at(name);
-  const StoredType* type = find_type(entry.dtype);
+  const bool exponents = holds_scales && (entry.dtype == exponent_type || entry.dtype == "U8");
+  const StoredType* type = find_type(exponents ? "I8" : entry.dtype);
   if (type == nullptr || !type->dtype)
     throw Error(fmt::format("tensor '{}' in {} is {}, which Octile does not read; convert it to F32, F16 or BF16", name,
                             file_.path(), entry.dtype));
@@ -225,9 +228,9 @@ Tensor SafetensorsReader::describe(const std::string& name) const {
   return {nullptr, *type->dtype, entry.shape};
 }
 
-Array SafetensorsReader::load(const std::string& name, Device device) const {
+Array SafetensorsReader::load(const std::string& name, bool holds_scales, Device device) const {
   const Entry& entry = entries_.at(name);
-  Array array(device, describe(name).dtype, entry.shape);
+  Array array(device, describe(name, holds_scales).dtype, entry.shape);
   const std::string bytes = file_.read(data_offset_ + entry.begin, entry.end - entry.begin);
   array.write_bytes(std::as_bytes(std::span(bytes)));
   return array;
@@ -240,10 +243,10 @@ void write_safetensors(OutputFile& file, std::vector<NamedArray> arrays) {
   });
   Json header = Json::object();
   uint64_t offset = 0;
-  for (const auto& [name, array] : arrays) {
+  for (const auto& [name, array, holds_scales] : arrays) {
     const Tensor& tensor = array.tensor();
     const auto* type = std::ranges::find(stored_types, std::optional(tensor.dtype), &StoredType::dtype);
-    header[name] = {{"dtype", type->name},
+    header[name] = {{"dtype", holds_scales && tensor.dtype == i8 ? exponent_type : type->name},
                     {"shape", std::vector(tensor.shape.begin(), tensor.shape.begin() + tensor.rank)},
                     {"data_offsets", {offset, offset + array.bytes()}}};
     offset += array.bytes();

@@ -24,10 +24,11 @@ public:
   bool contains(const std::string& name) const { return entries_.contains(name); }
   std::vector<std::string> names() const;
 
-  /// The tensor's type and shape, with null data. Throws Error if Octile has no such type, or allows fewer axes.
-  Tensor describe(const std::string& name) const;
+  /// The tensor's type and shape, with null data. Throws Error if Octile has no such type, or allows fewer axes. If it
+  /// `holds_scales`, F8_E8M0 and U8 are read as i8.
+  Tensor describe(const std::string& name, bool holds_scales) const;
 
-  Array load(const std::string& name, Device device) const;
+  Array load(const std::string& name, bool holds_scales, Device device) const;
 
   struct Entry {
     std::string dtype;
@@ -45,6 +46,7 @@ private:
 struct NamedArray {
   std::string name;
   Array array;
+  bool holds_scales = false; ///< If so, i8 is written as F8_E8M0.
 };
 
 void write_safetensors(OutputFile& file, std::vector<NamedArray> arrays);
