@@ -1,99 +1,141 @@
-// Times the fused norm under many schedules, to fill the table in ops/kernels/fused_rms_quant_schedule.cpp.
+// Times an op under many schedules, to fill the tables in ops/kernels. Each line of standard input is one sweep:
 //
-//     sweep ROWSxWIDTH[+WIDTH2]...
+//     rms_norm x=bf16:128x7168 weight=bf16:7168 format=fp8 / threads=128,448 prefetch=0,1
 //
-// For each shape it prints the library's own choice and then every schedule, best first, with and without dependent
-// launch. Every schedule's outputs must have the same bits as the library's. The method is that of the benchmark
-// (README.md).
+// Before the slash are the op's inputs and options. After it are fields of ops::Schedule, with the values to combine;
+// the others keep the library's choice. It prints that choice and then every schedule, best first. All must give the
+// same bits, but for the weights' gradients.
 
-#include <algorithm>
 #include <atomic>
 #include <cstdio>
-#include <cstdlib>
-#include <cstring>
+#include <iostream>
+#include <map>
 #include <random>
+#include <ranges>
 #include <thread>
-#include <utility>
 
 #include <fmt/format.h>
 
-#include "bench/cuda_driver.h"
+#include "bench/graph_timer.h"
 #include "octile/octile.h"
-#include "ops/kernels/fused_rms_quant.h"
+#include "ops/host/definition.h"
+#include "ops/kernels/schedule.h"
 
 namespace {
 
-namespace op = octile::ops::fused_rms_quant;
+namespace ops = octile::ops;
 using bench::cuda::Function;
 using bench::cuda::Handle;
 using octile::Tensor;
+using Words = std::vector<std::string>;
 
-constexpr int64_t group_size = 128;
-constexpr int64_t cache_bytes = 50 << 20;
+Words split(std::string_view text, char separator) {
+  Words words;
+  for (const auto word : std::views::split(text, separator))
+    if (!word.empty()) words.emplace_back(word.begin(), word.end());
+  return words;
+}
 
-constexpr std::array<octile::TensorSlot, op::tensor_count> slots{
-    {{"x"}, {"weight"}, {"residual"}, {"x2"}, {"weight2"}, {"q"}, {"scale"}, {"residual_out"}, {"y"}, {"y2"}}};
+std::pair<std::string, std::string> assignment(const std::string& word) {
+  const Words sides = split(word, '=');
+  if (sides.size() != 2) throw std::runtime_error(fmt::format("'{}' is not NAME=VALUE", word));
+  return {sides[0], sides[1]};
+}
+
+/// A Call that owns its arguments.
+struct OwnCall {
+  std::vector<Tensor> tensors;
+  std::vector<octile::Scalar> scalars;
+  std::vector<int64_t> constants;
+  std::span<const octile::TensorSlot> slots;
+
+  octile::Call call() const { return {.tensors = tensors, .scalars = scalars, .constants = constants, .slots = slots}; }
+};
 
 /// Enough sets of tensors to pass four times through the L2 cache, cut from one array for each tensor.
 class Workload {
 public:
-  Workload(octile::Device device, int64_t rows, int64_t n, int64_t n2) : constants_{n, n2, group_size} {
-    sets_.resize(std::clamp<int64_t>(octile::ceil_div(4 * cache_bytes, rows * ((7 * n) + (4 * n2))), 2, 256));
-    add(device, op::x, octile::bf16, {rows, n});
-    add(device, op::weight, octile::bf16, {n});
-    add(device, op::residual, octile::bf16, {rows, n});
-    add(device, op::q, octile::fp8, {rows, n});
-    add(device, op::scale, octile::f32, {rows, octile::ceil_div(n, group_size)});
-    add(device, op::residual_out, octile::bf16, {rows, n});
-    if (n2 == 0) return;
-    add(device, op::x2, octile::bf16, {rows, n2});
-    add(device, op::weight2, octile::bf16, {n2});
-    add(device, op::y2, octile::bf16, {rows, n2});
+  Workload(octile::Device device, const Words& words) : op(words.at(0)) {
+    ops::Request request(op);
+    std::map<std::string, Tensor> tensors;
+    for (const std::string& word : words | std::views::drop(1)) {
+      const auto [name, value] = assignment(word);
+      if (const Words parts = split(value, ':'); parts.size() == 2) {
+        octile::Shape shape;
+        for (const std::string& extent : split(parts[1], 'x')) shape.push_back(std::stoll(extent));
+        request.set_tensor(name, tensors[name] = Tensor(nullptr, octile::parse_dtype(parts[0]), shape));
+      } else {
+        request.set_option(name, value);
+      }
+    }
+    for (const ops::NamedTensor& output : request.outputs(device.target()))
+      tensors[std::string(output.name)] = output.tensor;
+    for (const auto& [name, tensor] : tensors)
+      if (name != "workspace") bytes += tensor.elements() * size_of(tensor.dtype);
+
+    sets.resize(std::clamp<int64_t>(octile::ceil_div(int64_t{200} << 20, bytes), 2, 256));
+    for (auto& [name, tensor] : tensors) {
+      const octile::Array& array =
+          arrays_.emplace_back(device, octile::i8, octile::Shape{std::ssize(sets), pitch(tensor)});
+      tensor.data = array.tensor().data;
+      if (!request.op().tensor(name).output)
+        randomise(array);
+      else if (name != "workspace" && name != "dweight" && name != "dbias")
+        compared_.push_back(array);
+    }
+    for (std::vector<OwnCall>& stages : sets) {
+      for (auto& [name, tensor] : tensors) {
+        request.set_tensor(name, tensor);
+        tensor.data = static_cast<std::byte*>(tensor.data) + pitch(tensor);
+      }
+      request.submit(device.target(), ops::CallSink([&](const octile::Call& call) {
+                       stages.push_back({{call.tensors.begin(), call.tensors.end()},
+                                         {call.scalars.begin(), call.scalars.end()},
+                                         {call.constants.begin(), call.constants.end()},
+                                         call.slots});
+                     }));
+    }
+    take_outputs();
   }
 
-  size_t calls() const { return std::max<size_t>(sets_.size(), 8); }
-  octile::Call call(size_t index) const {
-    return {.tensors = sets_[index % sets_.size()], .scalars = scalars_, .constants = constants_, .slots = slots};
-  }
-
-  /// The last bytes of every output. They are then overwritten, so that the next schedule must write them again.
+  /// The last bytes of the outputs. They are then overwritten, so that the next schedule must write them again.
   std::vector<std::byte> take_outputs() {
-    std::vector<std::byte> bytes;
-    for (const octile::Array& array : outputs_) {
+    std::vector<std::byte> taken;
+    for (const octile::Array& array : compared_) {
       const size_t count = std::min<size_t>(array.bytes(), 1 << 18);
       std::byte* tail = static_cast<std::byte*>(array.tensor().data) + array.bytes() - count;
-      bytes.resize(bytes.size() + count);
-      copy_to_host_(&bytes[bytes.size() - count], tail, count);
+      taken.resize(taken.size() + count);
+      copy_to_host_(&taken[taken.size() - count], tail, count);
       fill_(tail, 0xff, count);
     }
     synchronize_();
-    return bytes;
+    return taken;
   }
 
-private:
-  void add(octile::Device device, op::TensorPosition position, octile::DType dtype, const octile::Shape& shape) {
-    octile::Shape all = shape;
-    all[0] *= std::ssize(sets_);
-    octile::Array& array = (position < op::q ? inputs_ : outputs_).emplace_back(device, dtype, all);
-    for (int64_t set = 0; set < std::ssize(sets_); ++set)
-      sets_[set][position] = array.tensor().slice(0, set * shape[0], (set + 1) * shape[0]);
-    if (position >= op::q) return;
+  std::string op;
+  int64_t bytes = 0;
+  std::vector<std::vector<OwnCall>> sets;
 
-    // Random signs and mantissas, with magnitudes from 1/2 to 2. The device repeats the first few.
+private:
+  /// Leaves room for a scale layout's padding.
+  static int64_t pitch(const Tensor& tensor) {
+    int64_t span = 4;
+    for (int axis = 0; axis < tensor.rank; ++axis) span += (tensor.shape[axis] - 1) * tensor.strides[axis];
+    return octile::ceil_div(span * size_of(tensor.dtype), 512) * 512;
+  }
+
+  /// Random signs and mantissas, with magnitudes near 1 in every wide type. The device repeats the first few.
+  void randomise(const octile::Array& array) {
     std::vector<uint64_t> words(100'003);
-    std::mt19937_64 random(position);
-    for (uint64_t& word : words) word = (random() & 0x80ff80ff80ff80ff) | 0x3f003f003f003f00;
+    for (uint64_t& word : words) word = (random_() & 0x80ff80ff80ff80ff) | 0x3f003f003f003f00;
     auto* data = static_cast<std::byte*>(array.tensor().data);
     size_t filled = std::min(array.bytes(), words.size() * sizeof(uint64_t));
     copy_to_device_(data, words.data(), filled);
     for (; filled < array.bytes(); filled *= 2) copy_(data + filled, data, std::min(filled, array.bytes() - filled));
-    synchronize_();
   }
 
-  std::vector<std::array<Tensor, op::tensor_count>> sets_;
-  std::vector<octile::Array> inputs_, outputs_;
-  std::array<octile::Scalar, op::scalar_count> scalars_{1e-6, 1e-6};
-  std::array<int64_t, op::constant_count> constants_;
+  std::mt19937_64 random_{std::random_device()()};
+  std::vector<octile::Array> arrays_, compared_;
   Function<void*, const void*, size_t> copy_to_host_{"cuMemcpyDtoH_v2"};
   Function<void*, const void*, size_t> copy_to_device_{"cuMemcpyHtoD_v2"};
   Function<void*, const void*, size_t> copy_{"cuMemcpyDtoD_v2"};
@@ -101,136 +143,111 @@ private:
   Function<> synchronize_{"cuCtxSynchronize"};
 };
 
-class Timer {
-public:
-  explicit Timer(bench::cuda::Driver& driver) : driver_(driver) {
-    for (Handle& event : events_) create_event_(&event, 0);
-  }
-
-  double microseconds(const octile::Stream& stream, const octile::Kernel& kernel, const Workload& work) {
-    Handle graph = nullptr;
-    Handle executable = nullptr;
-    driver_.begin_capture(stream.native(), bench::cuda::global_capture);
-    for (size_t i = 0; i < work.calls(); ++i) kernel.launch(stream, work.call(i));
-    driver_.end_capture(stream.native(), &graph);
-    instantiate_(&executable, graph, 0);
-
-    replay_(executable, stream.native());
-    for (Handle event : events_) {
-      replay_(executable, stream.native());
-      record_(event, stream.native());
-    }
-    stream.synchronize();
-    std::array<float, replays> times{};
-    for (size_t i = 0; i < replays; ++i) elapsed_(&times[i], events_[i], events_[i + 1]);
-    destroy_executable_(executable);
-    destroy_graph_(graph);
-    std::ranges::sort(times);
-    return times[replays / 2] * 1e3 / static_cast<double>(work.calls());
-  }
-
-private:
-  static constexpr size_t replays = 5;
-  bench::cuda::Driver& driver_;
-  std::array<Handle, replays + 1> events_{};
-  Function<Handle*, unsigned> create_event_{"cuEventCreate"};
-  Function<Handle, Handle> record_{"cuEventRecord"};
-  Function<float*, Handle, Handle> elapsed_{"cuEventElapsedTime"};
-  Function<Handle*, Handle, uint64_t> instantiate_{"cuGraphInstantiateWithFlags"};
-  Function<Handle, Handle> replay_{"cuGraphLaunch"};
-  Function<Handle> destroy_executable_{"cuGraphExecDestroy"};
-  Function<Handle> destroy_graph_{"cuGraphDestroy"};
-};
+template <class Visit> void for_each_field(ops::Schedule& s, const Visit& visit) {
+  visit("threads", s.threads);
+  visit("cluster", s.cluster);
+  visit("occupancy", s.occupancy);
+  visit("rows", s.rows);
+  visit("columns", s.columns);
+  visit("parts", s.parts);
+  visit("second_apart", s.second_apart);
+  visit("early_weights", s.early_weights);
+  visit("prefetch", s.prefetch);
+}
 
 struct Trial {
-  op::Schedule schedule;
-  std::optional<octile::Kernel> kernel;
+  std::map<std::string, int64_t, std::less<>> changes;
+  std::vector<octile::Kernel> stages;   ///< Empty if the compiler refuses the schedule.
   std::array<double, 2> microseconds{}; ///< Without dependent launch, and with it.
+
+  ops::Schedule schedule(const std::string& op, const octile::Target& target, const octile::Call& call) const {
+    ops::Schedule s = ops::family_of(op).choose(target, call);
+    if (ops::Description::of(call.constants).stage == ops::Stage::survey) return s;
+    for_each_field(s, [&]<class Field>(std::string_view name, Field& field) {
+      if (const auto change = changes.find(name); change != changes.end()) field = static_cast<Field>(change->second);
+    });
+    return s;
+  }
 };
 
-/// Blocks whose threads hold 1 to 8 vectors of the widest row, with little padding, under every choice of the flags
-/// that can pay. Many narrow rows may share a block, and one of few rows may have a cluster.
-std::vector<Trial> candidates(int64_t rows, int64_t n, int64_t n2) {
-  const int64_t vectors = octile::ceil_div(std::max(n, n2), 8);
-  std::vector<std::pair<int, int>> spreads{{1, 1}};
-  if (rows > 128 && vectors <= 256) spreads.insert(spreads.end(), {{2, 1}, {4, 1}, {8, 1}});
-  for (int cluster = 2; cluster <= 8; ++cluster)
-    if (rows * cluster <= 512 && vectors >= int64_t{64} * cluster) spreads.emplace_back(1, cluster);
-
-  std::vector<Trial> trials;
-  for (const auto [together, cluster] : spreads) {
-    int64_t previous = 0;
-    for (int64_t each = 1; each <= (cluster > 1 ? 2 : 8); ++each) {
-      const int64_t threads = 32 * octile::ceil_div(vectors * together, 32 * each * cluster);
-      if (threads == std::exchange(previous, threads) || threads > 1024 || (threads / 32) % together != 0) continue;
-      for (int flags = 0; flags < (n2 > 0 ? 16 : 8); ++flags) {
-        const op::Schedule schedule{.threads = static_cast<int>(threads),
-                                    .cluster = cluster,
-                                    .occupancy = (flags & 4) != 0 ? 1 : 0,
-                                    .rows_per_block = together,
-                                    .second_apart = (flags & 8) != 0,
-                                    .early_weights = (flags & 1) != 0,
-                                    .prefetch = (flags & 2) != 0};
-        if (rows > 512 || (schedule.early_weights && schedule.prefetch)) trials.push_back({schedule});
-      }
-    }
+std::vector<Trial> combinations(const Words& words) {
+  std::vector<Trial> trials(1);
+  for (const std::string& word : words) {
+    const auto [name, values] = assignment(word);
+    bool known = false;
+    ops::Schedule any;
+    for_each_field(any, [&](std::string_view field, auto&) { known = known || field == name; });
+    if (!known) throw std::runtime_error(fmt::format("a schedule has no field '{}'", name));
+    std::vector<Trial> more;
+    for (const Trial& trial : trials)
+      for (const std::string& value : split(values, ',')) more.emplace_back(trial).changes[name] = std::stoll(value);
+    trials = std::move(more);
   }
+  if (!words.empty()) trials.emplace(trials.begin());
   return trials;
 }
 
-void compile_all(std::vector<Trial>& trials, octile::Device device, const octile::Call& call) {
+void compile(Trial& trial, octile::Device device, const Workload& work) try {
+  for (const OwnCall& stage : work.sets[0]) {
+    const auto body = [&, schedule = trial.schedule(work.op, device.target(), stage.call())](octile::Builder& k) {
+      ops::family_of(work.op).body(k, stage.call(), schedule);
+    };
+    trial.stages.emplace_back("sweep", body).prepare(device, stage.call());
+  }
+} catch (const octile::UsageError& error) {
+  std::fprintf(stderr, "sweep: left out: %s\n", error.what());
+  trial.stages.clear();
+}
+
+void compile_all(std::vector<Trial>& trials, octile::Device device, const Workload& work) {
   std::atomic<size_t> next = 0;
   std::vector<std::jthread> workers(std::thread::hardware_concurrency());
-  for (std::jthread& worker : workers) {
+  for (std::jthread& worker : workers)
     worker = std::jthread([&] {
-      for (size_t i = next++; i < trials.size(); i = next++) {
-        const auto body = [schedule = trials[i].schedule, call](octile::Builder& k) { op::kernel(k, call, schedule); };
-        trials[i].kernel.emplace("sweep", body).prepare(device, call);
-      }
+      for (size_t i = next++; i < trials.size(); i = next++) compile(trials[i], device, work);
     });
-  }
 }
 
-void print(const Trial& trial, std::string_view note) {
-  const op::Schedule& s = trial.schedule;
-  fmt::print("  {:8.2f} {:8.2f}  {:4} x{} /{}{}{}{}{}{}\n", trial.microseconds[0], trial.microseconds[1], s.threads,
-             s.cluster, s.rows_per_block, s.occupancy == 1 ? " roomy" : "", s.second_apart ? " apart" : "",
-             s.early_weights ? " early" : "", s.prefetch ? " prefetch" : "", note);
+void print(const Trial& trial, const Workload& work) {
+  fmt::print("  {:8.2f} {:8.2f} {:5.0f} ", trial.microseconds[0], trial.microseconds[1],
+             static_cast<double>(work.bytes) / trial.microseconds[1] / 1e3);
+  for (const auto& [name, value] : trial.changes) fmt::print(" {}={}", name, value);
+  fmt::print("{}\n", trial.changes.empty() ? " the library's" : "");
 }
 
-void sweep(const octile::Stream& stream, Timer& timer, const char* shape) {
-  char* rest = nullptr;
-  const int64_t rows = std::strtoll(shape, &rest, 10);
-  const int64_t n = *rest == 'x' ? std::strtoll(rest + 1, &rest, 10) : 0;
-  const int64_t n2 = *rest == '+' ? std::strtoll(rest + 1, &rest, 10) : 0;
-  if (rows < 1 || n < 1 || n2 < 0 || *rest != 0)
-    throw std::runtime_error(fmt::format("'{}' is no shape; write it as 128x7168 or 128x1536+512", shape));
+void sweep(const octile::Stream& stream, bench::GraphTimer& timer, const std::string& line) {
+  const Words halves = split(line, '/');
+  Workload work(stream.device(), split(halves.at(0), ' '));
+  std::vector<Trial> trials = combinations(halves.size() > 1 ? split(halves[1], ' ') : Words());
+  compile_all(trials, stream.device(), work);
+  std::erase_if(trials, [](const Trial& trial) { return trial.stages.empty(); });
 
-  Workload work(stream.device(), rows, n, n2);
-  std::vector<Trial> trials = candidates(rows, n, n2);
-  trials.insert(trials.begin(), {op::choose_schedule(stream.device().target(), work.call(0))});
-  compile_all(trials, stream.device(), work.call(0));
-
+  const size_t calls = std::max<size_t>(work.sets.size(), 8);
   std::vector<std::byte> expected;
   for (Trial& trial : trials) {
     for (const bool dependent : {false, true})
-      if (trial.kernel)
-        trial.microseconds[dependent] =
-            timer.microseconds(stream.with_dependent_launch(dependent), *trial.kernel, work);
+      trial.microseconds[dependent] = timer.microseconds(stream, calls, [&] {
+        for (size_t i = 0; i < calls; ++i)
+          for (size_t stage = 0; stage < trial.stages.size(); ++stage)
+            trial.stages[stage].launch(stream.with_dependent_launch(dependent),
+                                       work.sets[i % work.sets.size()][stage].call());
+      });
     const std::vector<std::byte> outputs = work.take_outputs();
     if (expected.empty()) expected = outputs;
-    if (outputs != expected) throw std::runtime_error(fmt::format("{}: two schedules gave different bits", shape));
+    if (outputs != expected) throw std::runtime_error("two schedules gave different bits");
   }
 
-  fmt::print("{}: microseconds without and with dependent launch; threads x blocks / rows\n", shape);
-  print(trials[0], "  (the library's)");
-  std::ranges::sort(trials, {}, [](const Trial& trial) { return trial.microseconds[0] * trial.microseconds[1]; });
-  for (const Trial& trial : trials) print(trial, "");
+  fmt::print("{}: us without and with dependent launch, and GB/s\n", halves[0]);
+  print(trials.at(0), work);
+  std::ranges::sort(trials.begin() + 1, trials.end(), {},
+                    [](const Trial& trial) { return trial.microseconds[0] * trial.microseconds[1]; });
+  for (const Trial& trial : trials | std::views::drop(1)) print(trial, work);
+  std::fflush(stdout);
 }
 
 } // namespace
 
-int main(int argc, char** argv) try {
+int main() try {
   const octile::Device device = octile::Device::open("cuda");
   bench::cuda::Driver driver;
   Handle context = nullptr;
@@ -238,9 +255,17 @@ int main(int argc, char** argv) try {
   driver.retain_primary_context(&context, 0);
   driver.set_context(context);
   driver.create_stream(&stream, bench::cuda::non_blocking_stream);
-  Timer timer(driver);
-  for (const char* shape : std::span(argv, argc).subspan(1)) sweep(device.stream(stream), timer, shape);
-  return 0;
+  bench::GraphTimer timer(driver);
+  int status = 0;
+  for (std::string line; std::getline(std::cin, line);) {
+    try {
+      if (!line.empty()) sweep(device.stream(stream), timer, line);
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "sweep: %s: %s\n", line.c_str(), error.what());
+      status = 1;
+    }
+  }
+  return status;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "sweep: %s\n", error.what());
   return 1;

@@ -20,8 +20,7 @@ struct Scalar {
   bool is_integer = true;
 
   Scalar() = default;
-  template <std::integral T>
-  Scalar(T value) : real(static_cast<double>(value)), integer(static_cast<int64_t>(value)) {}
+  template <std::integral T> Scalar(T value) : real(static_cast<double>(value)), integer(static_cast<int64_t>(value)) {}
   template <std::floating_point T> Scalar(T value) : real(static_cast<double>(value)), is_integer(false) {}
 };
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "octile/ops.h"
+#include "ops/calls.h"
 #include "ops/host/definition.h"
 #include "ops/host/group_quantiser.h"
 #include "ops/host/rows.h"
@@ -38,7 +39,7 @@ constexpr std::array<TensorSpec, tensor_count> tensor_specs{{
     {.name = "y2", .shape = "[..., N2]", .help = "With x2: its norm, in its type", .output = true, .optional = true},
 }};
 constexpr auto slots = slots_of(tensor_specs);
-constexpr std::array<int, 8> row_tensors{x, residual, x2, q, scale, residual_out, y, y2};
+constexpr std::array<int, 7> row_tensors{x, residual, x2, q, residual_out, y, y2};
 
 constexpr std::array option_specs{
     OptionSpec{.name = "eps",
@@ -142,8 +143,11 @@ void submit(const Target& target, std::span<const Tensor> tensors, const Options
   const int64_t width2 = check[x2] ? width_of(check[x2]) : 0;
   if (rows == 0 || width == 0) return;
 
-  const std::array<Scalar, fused_rms_quant::scalar_count> scalars{options.eps, options.eps2};
-  const std::array<int64_t, fused_rms_quant::constant_count> constants{width, width2, options.quantiser.group_size};
+  const std::array<Scalar, forward::scalar_count> scalars{options.eps, options.eps2, 0.0F, 1e-10F,
+                                                          fp8_max(check[q].dtype)};
+  const Description description{
+      .width = width, .width2 = width2, .group_size = options.quantiser.group_size, .formula = Formula::rms_norm};
+  const Description::Constants constants = description.constants();
   const auto send = [&](std::span<const Tensor> laid_out) {
     sink(Call{.tensors = laid_out, .scalars = scalars, .constants = constants, .slots = slots});
   };

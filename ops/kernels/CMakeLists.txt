@@ -1,2 +1,4 @@
 # The kernel half: bodies in the public tile language, and the choice of variants.
-octile_add_room(octile_ops_kernels fused_rms_quant.cpp fused_rms_quant_schedule.cpp library.cpp row_block.cpp)
+octile_add_room(octile_ops_kernels
+  backward.cpp cast.cpp dequantize.cpp families.cpp forward.cpp forward_schedule.cpp library.cpp scales.cpp sink.cpp
+  source.cpp update_scale.cpp window.cpp)

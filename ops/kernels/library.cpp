@@ -6,35 +6,21 @@
 #include <fmt/format.h>
 
 #include "octile/octile.h"
-#include "ops/kernels/fused_rms_quant.h"
 #include "ops/kernels/library_trace.h"
+#include "ops/kernels/schedule.h"
 
 namespace octile::ops {
-namespace {
-
-struct Variant {
-  std::string name; ///< Tells it from the others that have its key.
-  std::function<void(Builder&)> body;
-};
-
-Variant choose_variant(std::string_view op, const Target& target, const Call& call) {
-  if (op == "fused_rms_fp8_group_quant") {
-    const fused_rms_quant::Schedule schedule = fused_rms_quant::choose_schedule(target, call);
-    return {fmt::format("rows {} to {}", schedule.min_rows, schedule.max_rows),
-            [schedule, &call](Builder& k) { fused_rms_quant::kernel(k, call, schedule); }};
-  }
-  throw InternalError(fmt::format("the op {} has no kernel", op));
-}
-
-} // namespace
 
 Program trace_library_op(std::string_view op, const Target& target, const Call& call) {
-  return Program::trace(op, choose_variant(op, target, call).body, target, call);
+  const Family& family = family_of(op);
+  const Schedule schedule = family.choose(target, call);
+  return Program::trace(op, [&](Builder& k) { family.body(k, call, schedule); }, target, call);
 }
 
 RecipeSource library_source(std::string_view op) {
   return [op = std::string(op)](const Target& target, const Call& call) {
-    return Recipe{fmt::format("{} {}", compiler_build(), choose_variant(op, target, call).name),
+    const Schedule schedule = family_of(op).choose(target, call);
+    return Recipe{fmt::format("{} from {} to {}", compiler_build(), schedule.least, schedule.most),
                   [op, target, &call] { return trace_library_op(op, target, call).compile(target); }};
   };
 }
