@@ -205,27 +205,28 @@ struct LayerNormBackward {
 ///
 ///   h = x + residual                              residual_out = h
 ///   y = h * rsqrt(mean(h^2) + eps) * weight       y2 = x2 * rsqrt(mean(x2^2) + eps2) * weight2
-///   scale = max(amax of y's group, 1e-10) / the format's maximum       q = y * (1 / scale)
-///
-/// x has M rows, on any number of leading axes. Inputs are f32, f16 or bf16, with any strides and alignment.
+///   q, scale = quantize(y)
 struct FusedRmsFp8GroupQuant {
-  Tensor x;        ///< [..., N]
-  Tensor weight;   ///< [N]
-  Tensor residual; ///< Optional; the shape of x.
-  Tensor x2;       ///< Optional; [..., N2], with M rows.
-  Tensor weight2;  ///< With x2; [N2].
+  Tensor x;            ///< [..., N], a wide float, as the next four are.
+  Tensor weight;       ///< [N]
+  Tensor residual;     ///< Optional; the shape of x.
+  Tensor x2;           ///< Optional; [..., N2], with M rows.
+  Tensor weight2;      ///< With x2; [N2].
+  Tensor static_scale; ///< With Granularity::static_scale; f32[1].
 
   Tensor q;            ///< The shape of x, in `format`.
-  Tensor scale;        ///< f32 [M, ceil(N / group_size)]
+  Tensor scale;        ///< As scales_for(M, N). Optional with a static scale.
   Tensor residual_out; ///< With a residual; the shape and type of x. It may be `residual` itself.
   Tensor y;            ///< Optional; the shape and type of x. It may be `x` itself.
   Tensor y2;           ///< With x2; the shape and type of x2.
+  Tensor amax;         ///< Optional; f32[1]. It becomes the larger of itself and max |y|.
+  Tensor workspace;    ///< With Granularity::tensor; i8[workspace_size].
 
   float eps = 1e-6F;
   float eps2 = 1e-6F;
-  bool keep_unquantized = false; ///< Asks for y. Passing y implies it.
+  bool keep_unquantized = false; ///< Asks for y.
   DType format = fp8;            ///< `fp8` is the device's own e4m3.
-  int64_t group_size = 128;      ///< 16, 32, 64, 128 or 256.
+  OCTILE_QUANTISER_OPTIONS;
 };
 
 #undef OCTILE_QUANTISER_OPTIONS
@@ -271,5 +272,6 @@ OCTILE_API size_t workspace_size(Device device, const SwishRmsNorm& args);
 OCTILE_API size_t workspace_size(Device device, const SwishLayerNorm& args);
 OCTILE_API size_t workspace_size(Device device, const RmsNormBackward& args);
 OCTILE_API size_t workspace_size(Device device, const LayerNormBackward& args);
+OCTILE_API size_t workspace_size(Device device, const FusedRmsFp8GroupQuant& args);
 
 } // namespace octile::ops

@@ -24,7 +24,7 @@ constexpr std::array tensor_specs{
                .help = "With a format: the FP8 codes, y ~ q * scale",
                .output = true,
                .optional = true},
-    scale_tensor(scale_help),
+    scale_tensor,
     residual_out_tensor,
     TensorSpec{.name = "y",
                .shape = "[..., N]",

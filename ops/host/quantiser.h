@@ -53,11 +53,13 @@ constexpr auto quantiser_option_specs(const OptionSpec& format) {
 inline constexpr TensorSpec static_scale_tensor{
     .name = "static_scale", .shape = "[1]", .help = "With granularity=static: the scale, in f32", .optional = true};
 
-constexpr TensorSpec scale_tensor(std::string_view help) {
-  return {.name = "scale", .shape = "[M, G]", .help = help, .output = true, .optional = true, .laid_out = true};
-}
-
-inline constexpr std::string_view scale_help = "Shaped by granularity and scale_layout; optional if static";
+inline constexpr TensorSpec scale_tensor{
+    .name = "scale",
+    .shape = "[M, G]",
+    .help = "With q, unless the scale is static: shaped by granularity and scale_layout",
+    .output = true,
+    .optional = true,
+    .laid_out = true};
 
 inline constexpr TensorSpec amax_tensor{.name = "amax",
                                         .shape = "[1]",

@@ -9,7 +9,7 @@ constexpr std::array tensor_specs{
     x_tensor,
     static_scale_tensor,
     TensorSpec{.name = "q", .shape = "[..., N]", .help = "The FP8 codes: x ~ q * scale", .output = true},
-    scale_tensor(scale_help),
+    scale_tensor,
     TensorSpec{.name = "q_t",
                .shape = "[N, M]",
                .help = "With transpose: the codes of the transposed matrix",

@@ -97,7 +97,7 @@ void share_leading_axes(const Checker& check, std::span<Tensor> tensors, std::sp
     Tensor& tensor = tensors[position];
     // The strides of an empty tensor mean nothing, and must not make a variant.
     if (empty(position)) tensor = Tensor(tensor.data, tensor.dtype, {rows, width_of(tensor)});
-    reshape(tensor, cuts, rows);
+    if (rows > 0) reshape(tensor, cuts, rows);
   }
 }
 

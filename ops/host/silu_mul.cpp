@@ -13,7 +13,7 @@ constexpr std::array tensor_specs{
                .help = "With a format: the FP8 codes, y ~ q * scale",
                .output = true,
                .optional = true},
-    scale_tensor(scale_help),
+    scale_tensor,
     TensorSpec{.name = "y",
                .shape = "[..., H]",
                .help = "Without a format, or with keep_unquantized: the result, in the type of x",

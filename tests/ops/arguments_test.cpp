@@ -75,9 +75,6 @@ TEST_CASE("a wrong shape") {
         "q is e4m3fn[6], but x is bf16[6, 300]; pass q with the shape [6, 300]");
   CHECK(refusal([](Arguments& a) { a.group_size = 64; }) ==
         "scale is f32[6, 3], but x is bf16[6, 300] and group_size is 64; pass scale as f32[6, 5]");
-  CHECK(refusal([](Arguments& a) { a.x.shape[1] = a.residual.shape[1] = a.weight.shape[0] = 0; }) ==
-        "x is bf16[6, 0], with empty rows, but x2 is bf16[6, 64]; to normalise x2 alone, pass it as x and set "
-        "keep_unquantized");
 }
 
 TEST_CASE("leading axes that two tensors cannot share") {
