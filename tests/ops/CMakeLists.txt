@@ -8,5 +8,8 @@ octile_add_test(ops_test
           reference_test.cpp
   LINK octile octile_op_test_support octile_test_allocations ${CMAKE_DL_LIBS})
 
+octile_add_test(ops_host_test SOURCES refusals_test.cpp request_test.cpp sample_call.cpp typed_test.cpp
+  LINK octile octile_test_allocations)
+
 octile_add_test(ops_assembly_test SOURCES assembly_test.cpp LINK octile octile_op_test_support)
 target_compile_definitions(ops_assembly_test PRIVATE OCTILE_LLVM_BIN="${OCTILE_LLVM_BIN}")

@@ -1,6 +1,16 @@
-octile_add_test(command_test SOURCES command_test.cpp LINK octile_op_test_support nlohmann_json::nlohmann_json)
-target_compile_definitions(command_test PRIVATE OCTILE_COMMAND="$<TARGET_FILE:octile_command>")
-add_dependencies(command_test octile_command)
+# The runtime's stand-in for the CUDA driver, with the graphs and events that `octile bench` needs. The second file's
+# constructor uses the first's StandIn, so their order matters.
+add_library(octile_graph_stand_in SHARED ../runtime/stand_ins/cuda.cpp graph_stand_in.cpp)
+target_include_directories(octile_graph_stand_in PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_options(octile_graph_stand_in PRIVATE -O1)
+set_target_properties(octile_graph_stand_in PROPERTIES
+  OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/stand_in")
+
+octile_add_test(command_test SOURCES bench_test.cpp command.cpp command_ops_test.cpp command_test.cpp
+  LINK octile_op_test_support nlohmann_json::nlohmann_json)
+target_compile_definitions(command_test PRIVATE OCTILE_COMMAND="$<TARGET_FILE:octile_command>"
+  OCTILE_STAND_IN="$<TARGET_FILE_DIR:octile_graph_stand_in>")
+add_dependencies(command_test octile_command octile_graph_stand_in)
 
 # Plain C99, so that the header is proved to be C.
 add_executable(c_api_test c_api_test.c)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "octile/c_api.h"
@@ -34,10 +35,10 @@ static void test_table(void) {
   CHECK(octile_op_at(1000) == NULL);
 
   const octile_tensor_info* x = octile_op_tensor_at(op, 0);
-  const octile_tensor_info* y2 = octile_op_tensor_at(op, 9);
+  const octile_tensor_info* y2 = octile_op_tensor_at(op, 10);
   CHECK(strcmp(x->name, "x") == 0 && !x->is_output && !x->is_optional);
   CHECK(strcmp(y2->name, "y2") == 0 && y2->is_output && y2->is_optional && strcmp(y2->shape, "[..., N2]") == 0);
-  CHECK(octile_op_tensor_at(op, 10) == NULL);
+  CHECK(octile_op_tensor_at(op, 13) == NULL);
   CHECK(octile_op_tensor_at("no_such_op", 0) == NULL);
   CHECK(octile_op_option_at(NULL, 0) == NULL);
 
@@ -119,6 +120,103 @@ static void test_run(octile_device* device) {
   for (int index = 0; index < 4; ++index) octile_buffer_destroy(buffers[index]);
 }
 
+enum { most_tensors = 16 };
+
+/* A call whose outputs are allocated from what the API says alone. */
+typedef struct call {
+  octile_device* device;
+  octile_tensor tensors[most_tensors];
+  octile_buffer* buffers[most_tensors];
+  size_t count;
+} call;
+
+static void add_input(call* c, const char* name, int32_t rank, const int64_t* shape, const float* values) {
+  const size_t bytes = sizeof(float) * (size_t)(rank == 1 ? shape[0] : shape[0] * shape[1]);
+  octile_buffer** buffer = &c->buffers[c->count];
+  CHECK_OK(octile_buffer_create(c->device, bytes, buffer));
+  CHECK_OK(octile_buffer_write(*buffer, values, bytes));
+  CHECK_OK(octile_tensor_dense(&c->tensors[c->count++], name, octile_buffer_data(*buffer), OCTILE_F32, rank, shape));
+}
+
+static const octile_tensor_info* info_of(const char* name, const char* tensor) {
+  size_t index = 0;
+  while (strcmp(octile_op_tensor_at(name, index)->name, tensor) != 0) ++index;
+  return octile_op_tensor_at(name, index);
+}
+
+static void run_with_outputs(call* c, const char* name, const octile_option* options, size_t option_count) {
+  size_t outputs = 0;
+  size_t workspace = 0;
+  CHECK_OK(octile_workspace_size(c->device, name, c->tensors, c->count, options, option_count, &workspace));
+  CHECK_OK(octile_outputs(c->device, name, c->tensors, c->count, options, option_count, c->tensors + c->count,
+                          most_tensors - c->count, &outputs));
+  for (; outputs > 0; --outputs, ++c->count) {
+    octile_tensor* output = &c->tensors[c->count];
+    const octile_tensor_info* info = info_of(name, output->name);
+    size_t bytes = 0;
+    CHECK_OK(octile_output_size(output, &bytes));
+    CHECK(info->is_workspace == (outputs == 1 && workspace > 0));
+    CHECK(!info->is_workspace || bytes == workspace);
+    CHECK_OK(octile_buffer_create(c->device, bytes, &c->buffers[c->count]));
+    void* initial = memset(malloc(bytes), info->is_accumulated ? 0 : 0x7F, bytes);
+    CHECK_OK(octile_buffer_write(c->buffers[c->count], initial, bytes));
+    free(initial);
+    output->data = octile_buffer_data(c->buffers[c->count]);
+  }
+  CHECK_OK(octile_run(c->device, name, c->tensors, c->count, options, option_count, NULL, 0));
+}
+
+/* The whole memory of the tensor of this name holds these values, to within 1e-5. */
+static int holds(const call* c, const char* name, size_t count, const float* expected) {
+  float got[8];
+  size_t index = 0;
+  while (index < c->count && strcmp(c->tensors[index].name, name) != 0) ++index;
+  if (index == c->count || octile_buffer_read(c->buffers[index], got, count * sizeof(float)) != OCTILE_OK) return 0;
+  for (index = 0; index < count; ++index)
+    if (!(fabsf(got[index] - expected[index]) <= 1e-5F)) return 0;
+  return 1;
+}
+
+static void release(call* c) {
+  while (c->count > 0) octile_buffer_destroy(c->buffers[--c->count]);
+}
+
+static void test_padding_and_workspace(octile_device* device) {
+  const int64_t shape[2] = {3, 2};
+  const float x[6] = {448, -1, 2, -896, 224, 3};
+  call c = {.device = device};
+
+  const octile_option by_row[] = {{"format", "e4m3fn"}, {"granularity", "row"}, {"scale_layout", "column_major_tma"}};
+  add_input(&c, "x", 2, shape, x);
+  run_with_outputs(&c, "quantize", by_row, 3);
+  CHECK(holds(&c, "scale", 4, (float[]){1, 2, 0.5F, 0}));
+  release(&c);
+
+  const octile_option whole[] = {{"format", "e4m3fn"}, {"granularity", "tensor"}, {"amax", "true"}};
+  add_input(&c, "x", 2, shape, x);
+  run_with_outputs(&c, "quantize", whole, 3);
+  CHECK(holds(&c, "scale", 1, (float[]){2}) && holds(&c, "amax", 1, (float[]){896}));
+  CHECK_REFUSED(octile_run(device, "quantize", c.tensors, c.count - 1, whole, 3, NULL, 0), "workspace is missing");
+
+  size_t bytes = 0;
+  CHECK_REFUSED(octile_workspace_size(device, "quantize", NULL, 0, NULL, 0, &bytes), "x is missing");
+  CHECK_REFUSED(octile_workspace_size(device, "quantize", c.tensors, 1, NULL, 0, NULL), "bytes is null");
+  CHECK_REFUSED(octile_output_size(NULL, &bytes), "output is null");
+  c.tensors[1].strides[0] = INT64_MAX;
+  CHECK_REFUSED(octile_output_size(&c.tensors[1], &bytes), "which no op describes");
+  release(&c);
+
+  /* Each row normalises to +-1, so dweight is the sum of dy with those signs. */
+  add_input(&c, "x", 2, shape, (float[]){1, -1, 2, 2, -4, 4});
+  add_input(&c, "weight", 1, shape + 1, (float[]){1, 1});
+  add_input(&c, "dy", 2, shape, (float[]){1, 2, 3, 4, 5, 6});
+  add_input(&c, "rstd", 1, shape, (float[]){1, 0.5F, 0.25F});
+  run_with_outputs(&c, "rms_norm_backward", NULL, 0);
+  CHECK(holds(&c, "dweight", 2, (float[]){-1, 8}));
+  CHECK(holds(&c, "dx", 6, (float[]){1.5F, 1.5F, -0.25F, 0.25F, 1.375F, 1.375F}));
+  release(&c);
+}
+
 static void* fail_on_another_thread(void* unused) {
   CHECK(strcmp(octile_last_error(), "") == 0);
   CHECK_REFUSED(octile_synchronize(NULL, NULL), "device is null");
@@ -153,7 +251,9 @@ int main(void) {
       continue;
     }
     CHECK_OK(status);
-    if (status == OCTILE_OK) test_run(device);
+    if (status != OCTILE_OK) continue;
+    test_run(device);
+    test_padding_and_workspace(device);
   }
   printf("%d checks failed\n", failures);
   return failures == 0 ? 0 : 1;

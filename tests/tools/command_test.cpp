@@ -1,119 +1,21 @@
-// The `octile` command, run as a user runs it. The safetensors files are written and read by this file's own code.
+// The `octile` command, run as a user runs it.
 
 #include <cstring>
-#include <map>
 
 #include <doctest/doctest.h>
-#include <nlohmann/json.hpp>
 
-#include "tests/ops/process.h"
-#include "tests/ops/reference.h"
+#include "tests/tools/command.h"
 
 namespace octile::test {
 namespace {
 
-using Json = nlohmann::json;
-using Words = std::vector<std::string>;
-
 const std::string op = "fused_rms_fp8_group_quant";
-
-const std::map<std::string, DType> stored_types{{"F32", f32},
-                                                {"F16", f16},
-                                                {"BF16", bf16},
-                                                {"F8_E4M3", e4m3fn},
-                                                {"F8_E5M2", e5m2},
-                                                {"F8_E4M3FNUZ", e4m3fnuz},
-                                                {"F8_E5M2FNUZ", e5m2fnuz}};
-
-struct Stored {
-  std::string dtype;
-  std::vector<size_t> shape;
-  std::string bytes;
-
-  Elements elements() const {
-    const DType type = stored_types.at(dtype);
-    const size_t size = bytes_of(type);
-    Elements result{.type = type, .bits = std::vector<uint32_t>(bytes.size() / size)};
-    for (size_t index = 0; index < result.bits.size(); ++index)
-      std::memcpy(&result.bits[index], &bytes[index * size], size);
-    return result;
-  }
-  Reals values() const { return elements().values(); }
-};
-
-using Tensors = std::map<std::string, Stored>;
-
-Stored random_tensor(const std::string& dtype, const std::vector<size_t>& shape, uint64_t seed) {
-  size_t count = 1;
-  for (const size_t extent : shape) count *= extent;
-  const DType type = stored_types.at(dtype);
-  Stored stored{.dtype = dtype, .shape = shape};
-  for (const uint32_t bits : Elements::rounded(type, random_normal(count, seed)).bits)
-    stored.bytes.append(reinterpret_cast<const char*>(&bits), bytes_of(type));
-  return stored;
-}
 
 Tensors plain_inputs() {
   return {{"x", random_tensor("BF16", {3, 200}, 1)}, {"weight", random_tensor("F32", {200}, 2)}};
 }
 
-std::string with_header(const std::string& header, const std::string& data) {
-  const uint64_t length = header.size();
-  return std::string(reinterpret_cast<const char*>(&length), 8) + header + data;
-}
-
-std::string serialise(const Tensors& tensors) {
-  Json header{{"__metadata__", {{"format", "pt"}}}};
-  std::string data;
-  for (const auto& [name, tensor] : tensors) {
-    header[name] = {{"dtype", tensor.dtype},
-                    {"shape", tensor.shape},
-                    {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
-    data += tensor.bytes;
-  }
-  return with_header(header.dump(), data);
-}
-
-Tensors parse(const std::string& file) {
-  uint64_t length = 0;
-  REQUIRE(file.size() >= 8);
-  std::memcpy(&length, file.data(), 8);
-  const Json header = Json::parse(file.substr(8, length));
-  Tensors tensors;
-  size_t total = 8 + length;
-  for (const auto& item : header.items()) {
-    const Json& fields = item.value();
-    const size_t begin = fields.at("data_offsets").at(0);
-    const size_t end = fields.at("data_offsets").at(1);
-    tensors[item.key()] = {fields.at("dtype"), fields.at("shape"), file.substr(8 + length + begin, end - begin)};
-    CHECK((8 + length + begin) % bytes_of(stored_types.at(fields.at("dtype"))) == 0);
-    total += end - begin;
-  }
-  CHECK(total == file.size());
-  return tensors;
-}
-
-Finished octile(Words words, const Words& more = {}) {
-  words.insert(words.begin(), OCTILE_COMMAND);
-  words.insert(words.end(), more.begin(), more.end());
-  return run_process(words);
-}
-
-Tensors run(const Tensors& inputs, const Words& more) {
-  const Scratch scratch;
-  const Finished finished =
-      octile({"run", op, "--in", scratch.write("in", serialise(inputs)), "--out", scratch.write("out", "old")}, more);
-  REQUIRE_MESSAGE(finished.status == 0, finished.err);
-  CHECK(finished.out == "");
-  return parse(scratch.read("out"));
-}
-
-void check_failed(const Finished& finished, int status, const std::string& words) {
-  INFO(finished.err);
-  CHECK(finished.status == status);
-  CHECK_MESSAGE(contains(finished.err, words), words);
-  CHECK(finished.out == "");
-}
+Tensors run(const Tensors& inputs, const Words& more) { return run_op(op, inputs, more); }
 
 /// The run fails so, and leaves its output file and the folder as they were.
 void check_run_fails(const std::string& file, const Words& more, int status, const std::string& words) {
