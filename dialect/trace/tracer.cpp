@@ -95,7 +95,15 @@ mlir::Value Tracer::value_of(const Operand& operand, DType literal_type, Overflo
 
   const mlir::Type element = type(is_fp8(literal_type) ? f32 : literal_type);
   if (auto real = llvm::dyn_cast<mlir::FloatType>(element)) {
-    const llvm::APFloat value = rounded(exactly(operand), real.getFloatSemantics(), is_fp8(literal_type));
+    llvm::APFloat value = rounded(exactly(operand), real.getFloatSemantics(), is_fp8(literal_type));
+    // A literal that 16 bits do not hold is recorded as a cast, so that widen-reductions finds the digits it would
+    // lose.
+    if (const llvm::APFloat wide = rounded(exactly(operand), llvm::APFloat::IEEEsingle(), false);
+        real.getWidth() == 16 && wide.isFinite() && wide.convertToFloat() != value.convertToFloat() &&
+        rounded(wide, real.getFloatSemantics(), false).bitwiseIsEqual(value)) {
+      real = builder.getF32Type();
+      value = wide;
+    }
     return cast(create<mlir::arith::ConstantOp>(where, builder.getFloatAttr(real, value)), literal_type, where,
                 overflow);
   }

@@ -157,7 +157,7 @@ OCTILE_API Tile resize(const Operand& x, const Shape& shape, const Operand& fill
 
 // Reductions, which give the tile's own type. A sum adds neighbours, then neighbouring pairs, and so on, with an odd
 // one out passing up unchanged: ((x0 + x1) + (x2 + x3)) + x4. That order holds on every target and for any block size.
-// `max` and `min` keep NaN, and on booleans are "any" and "all". `mean` adds and divides in f32, and of integers is f32.
+// `max` and `min` keep NaN, and on booleans are "any" and "all". `mean` works in f32, and of integers gives f32.
 
 /// Whether the reduced axis stays, with extent 1, so that the result broadcasts against the input.
 enum class Keep : uint8_t { no, dims };

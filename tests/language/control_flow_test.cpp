@@ -35,6 +35,22 @@ void count_trips(const View& out, const Tile& begin, const Tile& end, const Tile
   store(out[1], last);
 }
 
+TEST_CASE("a Var has all four compound assignments") {
+  for_each_main_device([](Device device) {
+    const auto out = compute(device, {Plain::of(f32, {1, 6})}, [](const Tiles& in) -> Tiles {
+      Var v = in[0];
+      for_range(0, 2, 1, [&](Tile) {
+        v += 5;
+        v *= 3;
+        v -= in[0];
+        v /= 2;
+      });
+      return {v + 0};
+    });
+    CHECK_SAME(out[0], Plain::of(f32, {19.75, 24.75}));
+  });
+}
+
 TEST_CASE("for_range runs from begin by step to below end") {
   const Kernel count("count", [](Builder& k) {
     const View out = k.output("out", {2});

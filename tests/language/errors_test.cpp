@@ -154,6 +154,13 @@ TEST_CASE("mistakes with named ops") {
   refuses("rms_norm: eps has the shape [8]", [] { rms_norm(zeros({8}), {}, {.eps = zeros({8})}); });
   refuses("quantize: the format is f16", [] { quantize(zeros({8}), {.format = f16}); });
   refuses("quantize: group_size is 0", [] { quantize(zeros({8}), {.group_size = 0}); });
+  refuses("quantize: group_rows is 0", [] { quantize(zeros({2, 8}), {.group_rows = 0}); });
+  refuses("group_rows is 2, but x has the shape [8]", [] { quantize(zeros({8}), {.group_rows = 2}); });
+  refuses("both amax and scale are given", [] { quantize(zeros({8}), {.amax = zeros({}), .scale = zeros({})}); });
+  refuses("amax has the shape [2], which does not broadcast", [] { quantize(zeros({8}), {.amax = zeros({2})}); });
+  refuses("scale has the shape [2, 1], which does not", [] { quantize(zeros({8}), {.scale = zeros({2, 1})}); });
+  refuses("quantize: amax_floor has the shape [8]", [] { quantize(zeros({8}), {.amax_floor = zeros({8})}); });
+  refuses("quantize: fp8_max has the shape [8]", [] { quantize(zeros({8}), {.fp8_max = zeros({8})}); });
 }
 
 TEST_CASE("mistakes in declarations") {

@@ -3,6 +3,7 @@
 // OCTILE_TEST_SEEDS=FIRST-LAST, or one seed, picks the programs; OCTILE_TEST_FULL=1 takes more than the default.
 
 #include <cstdlib>
+#include <regex>
 
 #include <fmt/format.h>
 
@@ -60,6 +61,20 @@ TEST_CASE("the random programs that ptxas would assemble wrongly") {
     for (const uint64_t seed : {30, 164, 1262})
       check_seed(seed, device.name(), [&](const Script& script) { return script.check(device); });
   });
+}
+
+TEST_CASE("random programs with a 16-bit sum compile when it is widened") {
+  const Target target = Target::named("sim:sm_90a");
+  const std::regex narrow_sum("oct.reduce add .*xb?f16>");
+  const Seeds seeds = chosen_seeds();
+  for (uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
+    check_seed(seed, target.name, [&](const Script& script) -> std::string {
+      const std::string text = script.trace(target).emit(Stage::mlir, target);
+      if (!std::regex_search(text, narrow_sum)) return "";
+      const std::string wide = std::regex_replace(text, std::regex("as_written"), seed % 2 == 0 ? "widen" : "fast_math");
+      return Program::parse(wide, "random.mlir").compile(target).code.empty() ? "there is no code" : "";
+    });
+  }
 }
 
 TEST_CASE("random programs compile for the real chips") {

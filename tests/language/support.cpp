@@ -13,7 +13,7 @@ constexpr int64_t row_piece = 512;
 
 /// With `in_pieces`, each block takes a piece of every row.
 std::vector<Plain> run(Device device, const std::vector<Plain>& inputs, const Formula& formula, int threads,
-                       bool in_pieces) {
+                       bool in_pieces, Precision precision = Precision::as_written) {
   std::vector<Array> arrays;
   arrays.reserve(inputs.size());
   for (const Plain& input : inputs) arrays.push_back(upload(device, input));
@@ -22,6 +22,7 @@ std::vector<Plain> run(Device device, const std::vector<Plain>& inputs, const Fo
   // A first trace, with no outputs, finds their types and shapes.
   std::vector<Array> outputs;
   const auto body = [&](Builder& k, bool stores) {
+    k.precision(precision);
     if (threads > 0) k.threads(threads);
     const auto [block] = k.grid(in_pieces ? ceil_div(inputs[0].shape[0], row_piece) : 1);
     const auto part = [&](const View& view) { return in_pieces ? view.slice(0, block * row_piece, row_piece) : view; };
@@ -102,6 +103,11 @@ Plain noise(DType dtype, const Shape& shape, uint64_t seed) {
 
 std::vector<Plain> compute(Device device, const std::vector<Plain>& inputs, const Formula& formula, int threads) {
   return run(device, inputs, formula, threads, false);
+}
+
+std::vector<Plain> compute(Device device, Precision precision, const std::vector<Plain>& inputs,
+                           const Formula& formula) {
+  return run(device, inputs, formula, 0, false, precision);
 }
 
 std::vector<Plain> map_rows(Device device, const std::vector<Plain>& inputs, const Formula& formula) {

@@ -33,6 +33,10 @@ using Formula = std::function<Tiles(const Tiles&)>;
 /// Loads the inputs whole in one block, and returns the tiles that `formula` makes of them.
 std::vector<Plain> compute(Device device, const std::vector<Plain>& inputs, const Formula& formula, int threads = 0);
 
+/// The same at a precision other than Precision::as_written, which is what the plain evaluation follows.
+std::vector<Plain> compute(Device device, Precision precision, const std::vector<Plain>& inputs,
+                           const Formula& formula);
+
 /// The same for an elementwise formula on rows of one length, however long, in many blocks.
 std::vector<Plain> map_rows(Device device, const std::vector<Plain>& inputs, const Formula& formula);
 

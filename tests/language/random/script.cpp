@@ -9,6 +9,7 @@ namespace {
 
 Kernel kernel_of(const Script& script) {
   return {"random", [&script](Builder& k) {
+            k.precision(Precision::as_written);
             Tracing tracing;
             for (const Buffer& buffer : script.buffers) {
               const std::string name = fmt::format("t{}", tracing.views.size());

@@ -226,3 +226,131 @@ oct.kernel @k {
   // expected-error @+1 {{needs scales of shape [4, 3], not [4, 2]}}
   %q, %s = oct.quantize %t group 3 : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<4x2xf32>
 }
+
+// -----
+
+oct.kernel @k {
+  %i = oct.iota : tensor<8xi32>
+  // expected-error @+1 {{takes f32, f16 or bf16, not i32}}
+  %0 = oct.mean %i axis 0 : tensor<8xi32> -> tensor<1xi32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @+1 {{'oct.mean' op has no axis 2}}
+  %0 = oct.mean %t axis 2 : tensor<4x8xf32> -> tensor<4x1xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @+1 {{needs a result of shape [1, 8], not [4, 1]}}
+  %0 = oct.mean %t axis 0 : tensor<4x8xf32> -> tensor<4x1xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %f = arith.constant 1.0 : f32
+  // expected-error @+1 {{gives as stats the rstd and the mean, or nothing}}
+  %0:2 = oct.norm layer %t eps %f : tensor<4x8xf32> stats tensor<4x1xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %f = arith.constant 1.0 : f32
+  // expected-error @+1 {{needs stats of shape [4, 1], not [4]}}
+  %0:2 = oct.norm rms %t eps %f : tensor<4x8xf32> stats tensor<4xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @+1 {{needs exactly one of group, amax and scale}}
+  %q, %s = oct.quantize %t : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, f32
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %f = arith.constant 1.0 : f32
+  // expected-error @+1 {{needs exactly one of group, amax and scale}}
+  %q, %s = oct.quantize %t group 8 amax(%f : f32) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, f32
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %f = arith.constant 1.0 : f32
+  // expected-error @+1 {{needs exactly one of group, amax and scale}}
+  %q, %s = oct.quantize %t amax(%f : f32) scale(%f : f32) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, f32
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @+1 {{needs groups of at least 1 row}}
+  %q, %s = oct.quantize %t group 8 rows 0 : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<4x1xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %r = arith.constant dense<1.0> : tensor<8xf32>
+  // expected-error @+1 {{needs a tile with at least two axes to group rows}}
+  %q, %s = oct.quantize %r group 8 rows 2 : tensor<8xf32> -> tensor<8xf8E5M2>, tensor<1xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @+1 {{needs scales of shape [2, 1], not [4, 1]}}
+  %q, %s = oct.quantize %t group 8 rows 3 : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<4x1xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %f = arith.constant 1.0 : f32
+  // expected-error @+1 {{takes rows only with group}}
+  %q, %s = oct.quantize %t rows 2 amax(%f : f32) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, f32
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %f = arith.constant 1.0 : f32
+  // expected-error @+1 {{has no use for amax_floor or fp8_max when the scale is given}}
+  %q, %s = oct.quantize %t scale(%f : f32) fp8_max %f : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, f32
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %a = arith.constant dense<1.0> : tensor<4xf32>
+  // expected-error @+1 {{cannot stretch [4] to [4, 8]}}
+  %q, %s = oct.quantize %t amax(%a : tensor<4xf32>) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<4xf32>
+}
+
+// -----
+
+oct.kernel @k {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %f = arith.constant 1.0 : f32
+  // expected-error @+1 {{needs scales of shape [], not [1]}}
+  %q, %s = oct.quantize %t scale(%f : f32) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<1xf32>
+}

@@ -132,3 +132,20 @@ oct.kernel @lowered threads 64 shared 1040 {
   %2 = oct.reduce max %0 axis 0 scratch 1024 : tensor<256xf32, #a> -> tensor<1xf32, #one>
   %3 = oct.native_cast %1 : tensor<256xf32, #b> -> tensor<256xf8E4M3FNUZ, #b>
 }
+
+// CHECK-LABEL: oct.kernel @options threads 64 precision fast_math {
+// CHECK:      oct.mean %{{.*}} axis 1 : tensor<4x8xf32> -> tensor<4x1xf32>
+// CHECK-NEXT: oct.norm layer %{{.*}} eps %f fast_math : tensor<4x8xf32> stats tensor<4x1xf32>, tensor<4x1xf32>
+// CHECK-NEXT: oct.quantize %{{.*}} group 4 rows 3 amax_floor %f fp8_max %f pow2 divide nosat : {{.*}}, tensor<2x2xf32>
+// CHECK-NEXT: oct.quantize %{{.*}} amax(%{{.*}} : tensor<4x1xf32>) : {{.*}}, tensor<4x1xf32>
+// CHECK-NEXT: oct.quantize %{{.*}} scale(%f : f32) : {{.*}}, f32
+oct.kernel @options threads 64 precision fast_math {
+  %f = oct.scalar "f" : f32
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  %0 = oct.mean %t axis 1 : tensor<4x8xf32> -> tensor<4x1xf32>
+  %1:3 = oct.norm layer %t eps %f fast_math : tensor<4x8xf32> stats tensor<4x1xf32>, tensor<4x1xf32>
+  %2:2 = oct.quantize %t group 4 rows 3 amax_floor %f fp8_max %f pow2 divide nosat
+      : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<2x2xf32>
+  %3:2 = oct.quantize %t amax(%0 : tensor<4x1xf32>) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<4x1xf32>
+  %4:2 = oct.quantize %t scale(%f : f32) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, f32
+}
