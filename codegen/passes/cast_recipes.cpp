@@ -34,11 +34,18 @@ Format format_of(DType dtype) {
   }
 }
 
-/// True where `x` rounds past the format's maximum, and false for NaN. The tie goes to the even code.
+/// Halfway from the maximum to the next value. The tie goes to the even code.
+float overflow_threshold(DType dtype) {
+  return fp8_max(dtype) + std::ldexp(1.0F, std::ilogb(fp8_max(dtype)) - format_of(dtype).mantissa - 1);
+}
+
+/// Both of these are false for NaN. `x` is f32.
 Tile overflows(const Tile& x, DType dtype) {
-  const Format format = format_of(dtype);
-  const float halfway = fp8_max(dtype) + std::ldexp(1.0F, std::ilogb(fp8_max(dtype)) - format.mantissa - 1);
-  return format.max_code % 2 == 0 ? abs(x) > halfway : abs(x) >= halfway;
+  return format_of(dtype).max_code % 2 == 0 ? abs(x) > overflow_threshold(dtype) : abs(x) >= overflow_threshold(dtype);
+}
+
+Tile fits(const Tile& x, DType dtype) {
+  return format_of(dtype).max_code % 2 == 0 ? abs(x) <= overflow_threshold(dtype) : abs(x) < overflow_threshold(dtype);
 }
 
 Tile native_cast(trace::Tracer& tracer, const Tile& x, DType to) {
@@ -47,14 +54,29 @@ Tile native_cast(trace::Tracer& tracer, const Tile& x, DType to) {
       tracer.create<oct::NativeCastOp>(here, oct::value_type(x.shape(), tracer.type(to)), tracer.unwrap(x, here)));
 }
 
-Tile clamp_keeping_nan(trace::Tracer& tracer, const Tile& x, float limit) {
-  if (tracer.target.has(Feature::nan_max)) return clamp(x, -limit, limit);
-  // This pair becomes one median-of-three instruction, which turns NaN into a number.
+/// This pair becomes one median-of-three instruction, which turns NaN into a number.
+Tile clamp_losing_nan(trace::Tracer& tracer, const Tile& x, float limit) {
   const Where here = Where::current();
   const auto bound = [&](float value) { return tracer.unwrap(full(x.shape(), value, f32), here); };
   const mlir::Value raised = tracer.create<mlir::arith::MaxNumFOp>(here, tracer.unwrap(x, here), bound(-limit));
-  const Tile median = tracer.wrap(tracer.create<mlir::arith::MinNumFOp>(here, raised, bound(limit)));
+  return tracer.wrap(tracer.create<mlir::arith::MinNumFOp>(here, raised, bound(limit)));
+}
+
+Tile clamp_keeping_nan(trace::Tracer& tracer, const Tile& x, float limit) {
+  if (tracer.target.has(Feature::nan_max)) return clamp(x, -limit, limit);
+  const Tile median = clamp_losing_nan(tracer, x, limit);
   return select(is_nan(x), x, median);
+}
+
+/// A cast that does not saturate, from an instruction that does. Mending a code means taking its word apart, which
+/// costs over twice as much as mending the input; but no input gives infinity.
+Tile undo_saturation(trace::Tracer& tracer, const Tile& x, DType dtype) {
+  const Format format = format_of(dtype);
+  const Tile wide = cast(x, f32);
+  const Tile over = overflows(wide, dtype);
+  if (!format.has_infinity) return native_cast(tracer, select(over, NAN, wide), dtype);
+  const Tile codes = bitcast(native_cast(tracer, x, dtype), i8);
+  return bitcast(select(over, codes ^ (format.max_code ^ (format.max_code + 1)), codes), dtype);
 }
 
 Tile encode_with_integers(const Tile& x, DType dtype, Overflow overflow) {
@@ -102,16 +124,14 @@ bool has_native_cast(const Target& target, DType format) {
 Tile encode_fp8(trace::Tracer& tracer, const Tile& x, DType format, Overflow overflow) {
   if (!has_native_cast(tracer.target, format)) return encode_with_integers(x, format, overflow);
 
-  if (tracer.target.has(Feature::fp8_saturates)) {
-    const Tile codes = native_cast(tracer, x, format);
-    if (overflow == Overflow::saturate) return codes;
-    return bitcast(bitcast(codes, i8) + cast(overflows(x, format), i8), format);
-  }
+  if (tracer.target.has(Feature::fp8_saturates))
+    return overflow == Overflow::saturate ? native_cast(tracer, x, format) : undo_saturation(tracer, x, format);
 
   // Just past the maximum the instruction's result is not documented, so it is given the maximum or an infinity.
-  Tile bounded = clamp_keeping_nan(tracer, x, fp8_max(format));
-  if (overflow == Overflow::nosat) bounded = select(overflows(x, format), x * INFINITY, bounded);
-  return native_cast(tracer, bounded, format);
+  if (overflow == Overflow::saturate) return native_cast(tracer, clamp_keeping_nan(tracer, x, fp8_max(format)), format);
+  const Tile median = clamp_losing_nan(tracer, x, fp8_max(format));
+  const Tile in_range = fits(x, format);
+  return native_cast(tracer, select(in_range, median, x * INFINITY), format);
 }
 
 Tile decode_fp8(trace::Tracer& tracer, const Tile& codes) {

@@ -2,7 +2,7 @@
 
 // Conversions to and from FP8. Every target gives the same bits, by one of three recipes:
 //
-//     the instruction saturates (NVIDIA)    that instruction; without saturation, a fix-up of the code after it
+//     the instruction saturates (NVIDIA)    that instruction; without saturation, a fix-up before or after it
 //     the instruction does not (AMD)        a clamp that keeps NaN, then the instruction
 //     no instruction for the format         branch-free integer arithmetic
 

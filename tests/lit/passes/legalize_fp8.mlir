@@ -36,15 +36,15 @@ oct.kernel @e4m3fn_saturating {
 
 // 464 lies halfway past the maximum, and rounds back to it, since that code is even.
 // CHECK-LABEL: @e4m3fn_overflowing
-// OCP-SAT:        oct.native_cast %x : f32 -> f8E4M3FN
 // OCP-SAT:        %[[HALFWAY:.*]] = arith.constant 4.640000e+02
 // OCP-SAT-NEXT:   %[[OVER:.*]] = arith.cmpf ogt, %{{.*}}, %[[HALFWAY]]
-// OCP-SAT-NEXT:   %[[ONE:.*]] = arith.extui %[[OVER]]
-// OCP-SAT-NEXT:   arith.addi %{{.*}}, %[[ONE]] : i8
-// OCP-CLAMP:      %[[CLAMPED:.*]] = arith.minimumf
+// OCP-SAT-NEXT:   %[[NAN:.*]] = arith.constant 0x7FC00000
+// OCP-SAT-NEXT:   %[[MENDED:.*]] = arith.select %[[OVER]], %[[NAN]], %x
+// OCP-SAT-NEXT:   oct.native_cast %[[MENDED]] : f32 -> f8E4M3FN
+// OCP-CLAMP:      %[[CLAMPED:.*]] = arith.minnumf
 // OCP-CLAMP:      %[[HALFWAY:.*]] = arith.constant 4.640000e+02
-// OCP-CLAMP-NEXT: %[[OVER:.*]] = arith.cmpf ogt, %{{.*}}, %[[HALFWAY]]
-// OCP-CLAMP:      %[[BOUNDED:.*]] = arith.select %[[OVER]], %{{.*}}, %[[CLAMPED]]
+// OCP-CLAMP-NEXT: %[[FITS:.*]] = arith.cmpf ole, %{{.*}}, %[[HALFWAY]]
+// OCP-CLAMP:      %[[BOUNDED:.*]] = arith.select %[[FITS]], %[[CLAMPED]]
 // OCP-CLAMP-NEXT: oct.native_cast %[[BOUNDED]]
 // OCP-INT:        %[[TOP:.*]] = arith.constant 127 : i32
 // OCP-INT-NEXT:   arith.minsi %{{.*}}, %[[TOP]]
@@ -55,11 +55,13 @@ oct.kernel @e4m3fn_overflowing {
 
 // Here the maximum's code is odd, so the halfway value overflows.
 // CHECK-LABEL: @e5m2_overflowing
-// OCP-SAT:        oct.native_cast %x : f32 -> f8E5M2
 // OCP-SAT:        %[[HALFWAY:.*]] = arith.constant 6.144000e+04
-// OCP-SAT-NEXT:   arith.cmpf oge, %{{.*}}, %[[HALFWAY]]
+// OCP-SAT-NEXT:   %[[OVER:.*]] = arith.cmpf oge, %{{.*}}, %[[HALFWAY]]
+// OCP-SAT-NEXT:   oct.native_cast %x : f32 -> f8E5M2
+// OCP-SAT:        %[[INFINITE:.*]] = arith.xori %[[CODE:.*]], %{{.*}} : i8
+// OCP-SAT-NEXT:   arith.select %[[OVER]], %[[INFINITE]], %[[CODE]]
 // OCP-CLAMP:      %[[HALFWAY:.*]] = arith.constant 6.144000e+04
-// OCP-CLAMP-NEXT: arith.cmpf oge, %{{.*}}, %[[HALFWAY]]
+// OCP-CLAMP-NEXT: arith.cmpf olt, %{{.*}}, %[[HALFWAY]]
 // OCP-CLAMP:      oct.native_cast %{{.*}} : f32 -> f8E5M2
 // OCP-INT:        %[[TOP:.*]] = arith.constant 124 : i32
 // OCP-INT-NEXT:   arith.minsi %{{.*}}, %[[TOP]]
@@ -86,8 +88,8 @@ oct.kernel @e4m3fnuz_saturating {
 
 // CHECK-LABEL: @e4m3fnuz_overflowing
 // FNUZ-MED:      %[[HALFWAY:.*]] = arith.constant 2.480000e+02
-// FNUZ-MED-NEXT: %[[OVER:.*]] = arith.cmpf oge, %{{.*}}, %[[HALFWAY]]
-// FNUZ-MED:      %[[BOUNDED:.*]] = arith.select %[[OVER]]
+// FNUZ-MED-NEXT: %[[FITS:.*]] = arith.cmpf olt, %{{.*}}, %[[HALFWAY]]
+// FNUZ-MED:      %[[BOUNDED:.*]] = arith.select %[[FITS]]
 // FNUZ-MED-NEXT: oct.native_cast %[[BOUNDED]] : f32 -> f8E4M3FNUZ
 // FNUZ-INT:      %[[TOP:.*]] = arith.constant 128 : i32
 // FNUZ-INT-NEXT: arith.minsi %{{.*}}, %[[TOP]]
