@@ -324,9 +324,11 @@ TEST_CASE("a simulator report names the line of the access") {
   });
   for_each_device_if([](Device device) { return !is_gpu(device); },
                      [&](Device device) {
-                       const Array small(device, f32, {1024});
+                       // y comes first in the one allocation, so that the overlong x cannot reach it.
+                       const Array both(device, f32, {4096 + 1024});
+                       auto* start = static_cast<float*>(both.tensor().data);
                        const std::string report = message_of<DeviceError>([&] {
-                         overrun(device.stream(), Tensor(small.tensor().data, f32, {4096}), Array(device, f32, {4096}));
+                         overrun(device.stream(), Tensor(start + 4096, f32, {4096}), Tensor(start, f32, {4096}));
                        });
                        INFO(report);
                        CHECK(report.starts_with(fmt::format("{}:{}: overrun: ", line.file_name(), line.line())));
