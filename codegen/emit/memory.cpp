@@ -6,6 +6,8 @@
 
 #include <map>
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include "codegen/emit/emitter.h"
 
 namespace octile::codegen {
@@ -50,9 +52,8 @@ public:
   }
 
   /// Results are remembered, so that equal masks are one value; call it outside any branch of this access.
-  Value* inside(int64_t reg, int64_t further_along_unit_axis = 0) {
-    layout::Coordinates offset = layout_.offset(Level::reg, reg, rank_);
-    if (further_along_unit_axis != 0) offset[access_.unit_axis] += further_along_unit_axis;
+  Value* inside(int64_t reg) {
+    const layout::Coordinates offset = layout_.offset(Level::reg, reg, rank_);
     Value* result = inside_;
     for (int axis = 0; axis < rank_; ++axis) {
       Value*& along = along_[{axis, offset[axis]}];
@@ -62,6 +63,13 @@ public:
       result = conjunction;
     }
     return result;
+  }
+
+  /// The masks of a vector's elements, for use within a branch. Few threads need them, so they are computed there.
+  Registers inside_each(const Vector& vector) {
+    const llvm::SaveAndRestore keep_along(along_);
+    const llvm::SaveAndRestore keep_conjunctions(conjunctions_);
+    return llvm::map_to_vector<8>(vector, [&](int64_t reg) { return inside(reg); });
   }
 
 private:
@@ -126,12 +134,14 @@ private:
   std::map<std::pair<Value*, Value*>, Value*> conjunctions_;
 };
 
-/// Vectors that have one mask. If the view's edge may fall within a vector, it is alone, and `each` has the masks of
-/// its elements, for the threads whose vector is not wholly inside.
+/// Vectors that have one mask. If the view's edge may fall within a vector, it is alone and `ragged`, and the threads
+/// whose vector is not wholly inside go element by element.
 struct Batch {
   Value* mask;
   std::vector<Vector> vectors;
-  Registers each;
+  bool ragged = false;
+
+  Registers edge_masks(Addresses& addresses) const { return ragged ? addresses.inside_each(vectors[0]) : Registers(); }
 };
 
 std::vector<Batch> batches(Emitter& e, const Access& access, const layout::Layout& layout, Addresses& addresses) {
@@ -140,12 +150,11 @@ std::vector<Batch> batches(Emitter& e, const Access& access, const layout::Layou
   for (Vector& vector : layout.vectors(access.unit_axis, width, static_cast<int>(access.shape.size()))) {
     Value* mask = addresses.inside(vector.front());
     if (width > access.whole_width && addresses.inside(vector.back()) != mask) {
-      const Registers each = llvm::map_to_vector<8>(vector, [&](int64_t reg) { return addresses.inside(reg); });
-      all.push_back({e.both(mask, each.back()), {std::move(vector)}, each});
-    } else if (!all.empty() && all.back().mask == mask && all.back().each.empty()) {
+      all.push_back({e.both(mask, addresses.inside(vector.back())), {std::move(vector)}, true});
+    } else if (!all.empty() && all.back().mask == mask && !all.back().ragged) {
       all.back().vectors.push_back(std::move(vector));
     } else {
-      all.push_back({mask, {std::move(vector)}, {}});
+      all.push_back({mask, {std::move(vector)}});
     }
   }
   return all;
@@ -172,7 +181,8 @@ void emit_load(Emitter& e, const Access& access, oct::LoadOp op) {
     };
     const auto edge = [&] {
       Registers elements(width, fill);
-      for (auto [value, mask, reg] : llvm::zip(elements, batch.each, batch.vectors[0]))
+      const Registers each = batch.edge_masks(addresses);
+      for (auto [value, mask, reg] : llvm::zip(elements, each, batch.vectors[0]))
         value =
             e.branch(mask, [&] { return e.packer.unpack(read(reg, 1), element); }, [&] { return Registers{fill}; })[0];
       return Registers(batch.vectors.size(), e.packer.pack(elements));
@@ -199,7 +209,8 @@ void emit_store(Emitter& e, const Access& access, oct::StoreOp op) {
       return Registers();
     };
     const auto edge = [&] {
-      for (const auto [mask, reg] : llvm::zip(batch.each, batch.vectors[0])) e.only_if(mask, [&] { write({reg}); });
+      const Registers each = batch.edge_masks(addresses);
+      for (const auto [mask, reg] : llvm::zip(each, batch.vectors[0])) e.only_if(mask, [&] { write({reg}); });
       return Registers();
     };
     e.branch(batch.mask, whole, edge);

@@ -110,6 +110,13 @@ private:
 
   void write(const Tile& block, bool with_first, bool with_second) const {
     const Window window = window_of(block);
+    if (!with_first || !quantiser_.pads_blocks()) return write(block, window, with_first, with_second);
+    const auto pad = [&](const Window& part) { quantiser_.write_block_padding(part); };
+    when((window.row() < rows_.count()) & (window.column() < std::max<int64_t>(d_.width, 1)),
+         [&] { write(block, window, with_first, with_second); }, [&] { loops() ? for_each_part(window, pad) : pad(window); });
+  }
+
+  void write(const Tile& block, const Window& window, bool with_first, bool with_second) const {
     const Window window2(rows_, window.row(), schedule_.rows, d_.width2);
     const bool holds_first = with_first && !loops();
     const bool holds_second = with_second && d_.width2 <= schedule_.columns;
@@ -146,8 +153,8 @@ private:
   Statistics write_window(const Source::Loaded& loaded, const Statistics& known, const Tile& amax) const {
     sink_.write_residual(loaded);
     const Values values = first_.compute(loaded, known);
-    if (quantiser_.present()) quantiser_.write(values.window, quantised_part(values), amax);
     sink_.write(first_, values);
+    if (quantiser_.present()) quantiser_.write(values.window, quantised_part(values), amax);
     return values.statistics;
   }
 

@@ -69,6 +69,16 @@ void Quantiser::write(const Window& window, const Tile& y, const Tile& amax) con
   if (scales_t_.present()) scales_t_.store(window.column(), window.row(), turned.scales, false);
 }
 
+bool Quantiser::pads_blocks() const {
+  return d_.granularity == block && scales_.height_with_padding().kind == Operand::Kind::tile;
+}
+
+void Quantiser::write_block_padding(const Window& window) const {
+  const Tile scales = zeros({window.rows() / d_.group_size, ceil_div(window.columns(), d_.group_size)});
+  scales_.store(window.row(), window.column(), scales, window.is_whole());
+  if (scales_t_.present()) scales_t_.store(window.column(), window.row(), transpose(scales), false);
+}
+
 void Quantiser::write_row_scales(const Window& rows, const Tile& amax) const {
   scales_.store(rows.row(), rows.column(), quantized(amax, amax).scales, true);
 }

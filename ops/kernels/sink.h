@@ -25,6 +25,10 @@ public:
   /// `amax` is that of each row or of the tensor, if the window does not hold all that shares a scale.
   void write(const Window& window, const Tile& y, const Tile& amax) const;
 
+  /// Padding a matrix of blocks' scales can take many times the windows that the tensor has. This is all that they do.
+  bool pads_blocks() const;
+  void write_block_padding(const Window& window) const;
+
   /// The scales that belong to no window: those of rows that are too wide for one, and the tensor's.
   void write_row_scales(const Window& rows, const Tile& amax) const;
   void write_single_scale(const Tile& amax) const;
