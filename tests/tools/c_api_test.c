@@ -123,14 +123,14 @@ static void test_run(octile_device* device) {
 enum { most_tensors = 16 };
 
 /* A call whose outputs are allocated from what the API says alone. */
-typedef struct call {
+typedef struct Call {
   octile_device* device;
   octile_tensor tensors[most_tensors];
   octile_buffer* buffers[most_tensors];
   size_t count;
-} call;
+} Call;
 
-static void add_input(call* c, const char* name, int32_t rank, const int64_t* shape, const float* values) {
+static void add_input(Call* c, const char* name, int32_t rank, const int64_t* shape, const float* values) {
   const size_t bytes = sizeof(float) * (size_t)(rank == 1 ? shape[0] : shape[0] * shape[1]);
   octile_buffer** buffer = &c->buffers[c->count];
   CHECK_OK(octile_buffer_create(c->device, bytes, buffer));
@@ -144,7 +144,7 @@ static const octile_tensor_info* info_of(const char* name, const char* tensor) {
   return octile_op_tensor_at(name, index);
 }
 
-static void run_with_outputs(call* c, const char* name, const octile_option* options, size_t option_count) {
+static void run_with_outputs(Call* c, const char* name, const octile_option* options, size_t option_count) {
   size_t outputs = 0;
   size_t workspace = 0;
   CHECK_OK(octile_workspace_size(c->device, name, c->tensors, c->count, options, option_count, &workspace));
@@ -167,7 +167,7 @@ static void run_with_outputs(call* c, const char* name, const octile_option* opt
 }
 
 /* The whole memory of the tensor of this name holds these values, to within 1e-5. */
-static int holds(const call* c, const char* name, size_t count, const float* expected) {
+static int holds(const Call* c, const char* name, size_t count, const float* expected) {
   float got[8];
   size_t index = 0;
   while (index < c->count && strcmp(c->tensors[index].name, name) != 0) ++index;
@@ -177,14 +177,14 @@ static int holds(const call* c, const char* name, size_t count, const float* exp
   return 1;
 }
 
-static void release(call* c) {
+static void release(Call* c) {
   while (c->count > 0) octile_buffer_destroy(c->buffers[--c->count]);
 }
 
 static void test_padding_and_workspace(octile_device* device) {
   const int64_t shape[2] = {3, 2};
   const float x[6] = {448, -1, 2, -896, 224, 3};
-  call c = {.device = device};
+  Call c = {.device = device};
 
   const octile_option by_row[] = {{"format", "e4m3fn"}, {"granularity", "row"}, {"scale_layout", "column_major_tma"}};
   add_input(&c, "x", 2, shape, x);
