@@ -38,7 +38,10 @@ void body(Builder& k, const Call& call, const Schedule& schedule) {
     return Window(rows, place.row, schedule.rows, width).part(place.column, schedule.columns).of(tensor);
   };
   if (schedule.prefetch > 0 && rank <= 2) prefetch(part_of(x));
-  store(part_of(y), cast(load(part_of(x)), y.dtype(), arguments.description().overflow));
+  const Tile loaded = load(part_of(x));
+  // A cast to a tile's own type does nothing, and e5m2's infinities must still saturate.
+  const Tile values = x.dtype() == e5m2 && y.dtype() == e5m2 ? cast(loaded, f16) : loaded;
+  store(part_of(y), cast(values, y.dtype(), arguments.description().overflow));
 }
 
 } // namespace
