@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "tests/devices.h"
+#include "tests/ops/cases.h"
 #include "tests/ops/fused_run.h"
+#include "tests/ops/op_run.h"
 
 namespace octile::test {
 namespace {
@@ -42,16 +44,19 @@ TEST_CASE("widths that are no power of two") {
 }
 
 TEST_CASE("many rows, of the widths of real models") {
-  for_each_gpu(
-      [](Device device) { FusedRun(device, {.shape = {4097, 7168}, .weight_type = bf16, .residual = true}).run(); });
+  for_each_gpu([](Device device) { check_batches(device, norm_case(fused_op, bf16, {61, 7168}, true), {4097}); });
 }
 
 TEST_CASE("many rows, with no residual") {
-  for_each_gpu([](Device device) { FusedRun(device, {.shape = {4097, 5120}}).run(); });
+  for_each_gpu([](Device device) { check_batches(device, norm_case(fused_op, bf16, {61, 5120}), {4097}); });
 }
 
 TEST_CASE("many rows, with a second input") {
-  for_each_gpu([](Device device) { FusedRun(device, with_everything({16384, 1536}, 512)).run(); });
+  for_each_gpu([](Device device) {
+    OpCase call = norm_case(fused_op, bf16, {61, 1536}, true).with({{"keep_unquantized", "true"}});
+    add_second_input(call, 512);
+    check_batches(device, call, {16384});
+  });
 }
 
 TEST_CASE("enough rows for the schedules of large batches") {

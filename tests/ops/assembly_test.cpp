@@ -1,15 +1,11 @@
 // The simulator stops at LLVM IR, so instruction selection is checked here: each target's kernel is assembled, and
 // inspected for the intended instructions and for anything that costs speed.
 
-#include <cstdlib>
-#include <optional>
-#include <sstream>
-
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
 #include "octile/op_trace.h"
-#include "tests/ops/process.h"
+#include "tests/ops/assembly.h"
 
 namespace octile::test {
 namespace {
@@ -55,25 +51,6 @@ template <class Body> void for_each_kernel(Vendor vendor, const Body& body) {
     }
 }
 
-/// The number of lines that hold `instruction`, and one of `widths` if there are any.
-int count_lines(const std::string& text, std::string_view instruction,
-                const std::vector<std::string_view>& widths = {}) {
-  int count = 0;
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    bool wide = widths.empty();
-    for (const std::string_view width : widths) wide = wide || contains(line, width);
-    if (wide && contains(line, instruction)) ++count;
-  }
-  return count;
-}
-
-std::string output_of(const std::vector<std::string>& command) {
-  const Finished finished = run_process(command);
-  REQUIRE_MESSAGE(finished.status == 0, finished.err);
-  return finished.out + finished.err;
-}
-
 } // namespace
 
 TEST_CASE("PTX has the native convert and 16-byte accesses") {
@@ -99,48 +76,20 @@ TEST_CASE("PTX has the native convert and 16-byte accesses") {
 }
 
 TEST_CASE("ptxas reports no spill, stack frame or lost performance") {
-  const std::optional<std::string> ptxas = find_ptxas();
-  if (!ptxas) {
-    MESSAGE("SKIPPED: there is no ptxas on PATH or in /usr/local/cuda/bin, and PTXAS is not set");
-    return;
-  }
-  const std::string help = output_of({*ptxas, "--help"});
-  for_each_kernel(Vendor::nvidia, [&](const Target& target, const Job&, const Program& program) {
-    if (!contains(help, "'" + target.isa + "'")) {
-      MESSAGE("SKIPPED: ", *ptxas, " is older than ", target.isa);
-      return;
-    }
-    const Scratch scratch;
-    const std::string report = output_of({*ptxas, "-v", "-arch=" + target.isa, "-o", scratch.path("kernel.cubin"),
-                                          scratch.write("kernel.ptx", program.compile(target).code)});
-    INFO(report);
-    CHECK(contains(report, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
-    CHECK_FALSE(contains(report, "(C75"));
-    CHECK_FALSE(contains(report, "warning"));
+  for_each_kernel(Vendor::nvidia, [](const Target& target, const Job&, const Program& program) {
+    check_with_ptxas(program.compile(target).code, target);
   });
 }
 
 TEST_CASE("AMD code objects have the native convert and 16-byte accesses, and no spill or unknown instruction") {
   for_each_kernel(Vendor::amd, [](const Target& target, const Job& job, const Program& program) {
-    const Scratch scratch;
-    const std::string object = scratch.write("kernel.hsaco", program.compile(target).code);
-    const std::string code = output_of({OCTILE_LLVM_BIN "/llvm-objdump", "-d", "--mcpu=" + target.isa, object});
-    REQUIRE(contains(code, "s_endpgm"));
+    const std::string code = checked_disassembly(program.compile(target).code, target);
     CHECK(contains(code, "v_cvt_pk_fp8_f32") == (target.name != "gfx90a" && target.name != "gfx1100"));
-    CHECK_FALSE(contains(code, ".long"));
-    CHECK_FALSE(contains(code, "<unknown>"));
-    CHECK_FALSE(contains(code, "v_fma_mix")); // It skips a rounding, after the IR that the simulator checks.
-    CHECK_FALSE(contains(code, "flat_load"));
 
     const std::vector<std::string_view> wide{"_dwordx4", "_b128"};
     CHECK(count_lines(code, "global_load", wide) > 0);
     CHECK(count_lines(code, "global_store", wide) > 0);
     if (job.width == 7168) CHECK(count_lines(code, "global_load", wide) == count_lines(code, "global_load"));
-
-    const std::string notes = output_of({OCTILE_LLVM_BIN "/llvm-readelf", "--notes", object});
-    CHECK(contains(notes, ".private_segment_fixed_size: 0\n"));
-    CHECK(contains(notes, ".sgpr_spill_count: 0\n"));
-    CHECK(contains(notes, ".vgpr_spill_count: 0\n"));
   });
 }
 

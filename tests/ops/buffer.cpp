@@ -6,6 +6,17 @@
 #include <stdexcept>
 
 namespace octile::test {
+namespace {
+
+/// Calls `body` with the type's NaN, as an unsigned integer of its size.
+template <class Body> void with_poison(DType type, const Body& body) {
+  const uint32_t nan = nan_bits(type);
+  if (bytes_of(type) == 1) return body(static_cast<uint8_t>(nan));
+  if (bytes_of(type) == 2) return body(static_cast<uint16_t>(nan));
+  body(nan);
+}
+
+} // namespace
 
 Buffer::Buffer(Device device, DType type, Shape shape) : device_(device), shape_(std::move(shape)) {
   const int64_t count = std::accumulate(shape_.begin(), shape_.end(), int64_t{1}, std::multiplies());
@@ -13,9 +24,12 @@ Buffer::Buffer(Device device, DType type, Shape shape) : device_(device), shape_
   place({});
 }
 
-void Buffer::set(const Reals& values) {
-  if (values.size() != size()) throw std::invalid_argument("Buffer::set needs one value for each element");
-  initial_ = Elements::rounded(initial_.type, values);
+void Buffer::set(const Reals& values) { set(Elements::rounded(initial_.type, values)); }
+
+void Buffer::set(const Elements& elements) {
+  if (elements.bits.size() != size() || elements.type != initial_.type)
+    throw std::invalid_argument("Buffer::set needs one value of its type for each element");
+  initial_ = elements;
 }
 
 void Buffer::place(Shape strides, int64_t shift) {
@@ -39,14 +53,15 @@ Tensor Buffer::tensor() const {
           strides_};
 }
 
-/// Calls `visit(index in row-major order, offset in bytes)`.
+/// Calls `visit(index in row-major order, offset in elements)`.
 template <class Visit> void Buffer::for_each_element(const Visit& visit) const {
-  const int64_t bytes = bytes_of(initial_.type);
+  const int64_t width = shape_.back();
+  const int64_t step = strides_.back();
   Shape position(shape_.size());
   int64_t offset = origin_;
-  for (size_t index = 0; index < size(); ++index) {
-    visit(index, offset * bytes);
-    for (size_t axis = shape_.size(); axis-- > 0;) {
+  for (size_t start = 0; start < size(); start += width) {
+    for (int64_t column = 0; column < width; ++column) visit(start + column, offset + (column * step));
+    for (size_t axis = shape_.size() - 1; axis-- > 0;) {
       offset += strides_[axis];
       if (++position[axis] < shape_[axis]) break;
       offset -= strides_[axis] * shape_[axis];
@@ -55,31 +70,31 @@ template <class Visit> void Buffer::for_each_element(const Visit& visit) const {
   }
 }
 
-std::vector<std::byte> Buffer::poison() const {
-  const uint32_t nan = nan_bits(initial_.type);
-  const size_t bytes = bytes_of(initial_.type);
-  std::vector<std::byte> image(memory_->bytes());
-  for (size_t offset = 0; offset < image.size(); offset += bytes) std::memcpy(&image[offset], &nan, bytes);
-  return image;
-}
-
 void Buffer::upload() {
-  const size_t bytes = bytes_of(initial_.type);
-  std::vector<std::byte> image = poison();
-  for_each_element([&](size_t index, int64_t offset) { std::memcpy(&image[offset], &initial_.bits[index], bytes); });
-  memory_->write_bytes(image);
+  with_poison(initial_.type, [&]<class Word>(Word poison) {
+    std::vector<Word> image(memory_->bytes() / sizeof(Word), poison);
+    for_each_element([&](size_t index, int64_t offset) { image[offset] = static_cast<Word>(initial_.bits[index]); });
+    memory_->write_bytes(std::as_bytes(std::span(image)));
+  });
 }
 
 Buffer::Snapshot Buffer::download() const {
-  const size_t bytes = bytes_of(initial_.type);
-  const std::vector<std::byte> image = memory_->read_bytes();
-  std::vector<std::byte> expected = poison();
-  Elements elements{.type = initial_.type, .bits = std::vector<uint32_t>(size())};
-  for_each_element([&](size_t index, int64_t offset) {
-    std::memcpy(&elements.bits[index], &image[offset], bytes);
-    std::memcpy(&expected[offset], &image[offset], bytes);
+  Snapshot snapshot{.elements = {.type = initial_.type, .bits = std::vector<uint32_t>(size())}};
+  std::vector<std::byte> image = memory_->read_bytes();
+  with_poison(initial_.type, [&]<class Word>(Word poison) {
+    const auto word = [&](size_t offset) {
+      Word value = 0;
+      std::memcpy(&value, &image[offset * sizeof(Word)], sizeof(Word));
+      return value;
+    };
+    for_each_element([&](size_t index, int64_t offset) { snapshot.elements.bits[index] = word(offset); });
+    for_each_element(
+        [&](size_t, int64_t offset) { std::memcpy(&image[offset * sizeof(Word)], &poison, sizeof(Word)); });
+    Word changed = 0;
+    for (size_t offset = 0; offset < image.size() / sizeof(Word); ++offset) changed |= word(offset) ^ poison;
+    snapshot.surroundings_intact = changed == 0;
   });
-  return {.elements = std::move(elements), .surroundings_intact = image == expected};
+  return snapshot;
 }
 
 } // namespace octile::test

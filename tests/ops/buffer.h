@@ -9,8 +9,6 @@
 
 namespace octile::test {
 
-using Shape = std::vector<int64_t>;
-
 /// A tensor in device memory with any strides. All the memory between and around its elements holds NaN, as do the
 /// elements until they are set. So a stray read spoils the result, and a stray or missing write is seen.
 class Buffer {
@@ -23,6 +21,7 @@ public:
   /// What `upload` writes.
   const Elements& initial() const { return initial_; }
   void set(const Reals& values);
+  void set(const Elements& elements);
   void set(size_t index, double value) { initial_.bits.at(index) = encode(initial_.type, value); }
 
   /// Moves the tensor to new memory. Empty strides are dense; `shift` is in elements, from a 256-byte boundary.
@@ -39,7 +38,6 @@ public:
 
 private:
   template <class Visit> void for_each_element(const Visit& visit) const;
-  std::vector<std::byte> poison() const;
 
   Device device_;
   Shape shape_;

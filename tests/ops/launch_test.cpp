@@ -50,6 +50,13 @@ public:
     return last;
   }
 
+  /// The outputs of the last link, which depend on those of all the others.
+  Outputs last_outputs() const {
+    const FusedRun& last = links_.back();
+    return {last.q->download().elements, last.scale->download().elements, last.residual_out->download().elements,
+            last.y->download().elements, last.y2->download().elements};
+  }
+
 private:
   static constexpr size_t length = 6;
   std::vector<FusedRun> links_;
@@ -186,7 +193,7 @@ TEST_CASE("a chain of launches, with and without dependent launch") {
 
 TEST_CASE("a chain in a CUDA graph, replayed on new input") {
   for_each_device_if(is_cuda, [](Device device) {
-    for (const Shape& shape : {Shape{7168}, Shape{32, 7168}, Shape{600, 2048}}) {
+    for (const Shape& shape : {Shape{7168}, Shape{32, 7168}, Shape{600, 1024}}) {
       CudaGraph graph(device);
       const Chain chain(device, shape);
       chain.upload(1);
@@ -200,7 +207,7 @@ TEST_CASE("a chain in a CUDA graph, replayed on new input") {
         const Outputs replayed = chain.verify();
         chain.upload(seed);
         chain.launch(graph.stream());
-        CHECK(chain.verify() == replayed);
+        CHECK(chain.last_outputs() == replayed);
       }
     }
   });

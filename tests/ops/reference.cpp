@@ -1,6 +1,7 @@
 #include "tests/ops/reference.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -16,6 +17,10 @@ namespace {
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+// The C library's ldexp and ilogb would be most of the time that a large case takes.
+double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52); }
+int exponent_of(double magnitude) { return static_cast<int>(std::bit_cast<uint64_t>(magnitude) >> 52) - 1023; }
+
 struct Format {
   int width;
   int fraction_bits;
@@ -28,12 +33,10 @@ struct Format {
   bool has_negative_zero() const { return nan != sign(); }
 
   /// The power of two that is one unit in the last place at `magnitude`.
-  int unit_exponent(double magnitude) const {
-    return std::max(magnitude == 0 ? 1 - bias : std::ilogb(magnitude), 1 - bias) - fraction_bits;
-  }
+  int unit_exponent(double magnitude) const { return std::max(exponent_of(magnitude), 1 - bias) - fraction_bits; }
 };
 
-Format format_of(DType type) {
+[[gnu::always_inline]] inline Format format_of(DType type) {
   switch (type) {
   case f32:
     return {32, 23, 127, 0x7F7FFFFF, 0x7FFFFFFF, true};
@@ -61,6 +64,16 @@ double largest_finite_magnitude(std::span<const double> values) {
   return largest;
 }
 
+/// The code of |value| in a format with no maximum. Codes count units upward through the binades, so a significand
+/// that rounds up carries into the exponent.
+uint64_t unbounded_code(const Format& format, double value) {
+  const double magnitude = std::min(std::abs(value), 0x1p200);
+  const int unit = format.unit_exponent(magnitude);
+  const auto binades = static_cast<uint64_t>(unit - format.unit_exponent(0));
+  const double units = ((magnitude * power_of_two(-unit)) + 0x1p52) - 0x1p52; // The sum rounds to nearest even.
+  return (binades << format.fraction_bits) + static_cast<uint32_t>(units);
+}
+
 bool within(double got, double exact, double tolerance) {
   if (std::isnan(exact)) return std::isnan(got);
   return std::isinf(exact) ? got == exact : std::abs(got - exact) <= tolerance;
@@ -82,35 +95,45 @@ bool is_code_for(DType format, uint32_t code, double exact) {
 
 } // namespace
 
-int bytes_of(DType type) { return format_of(type).width / 8; }
+int bytes_of(DType type) {
+  if (type == i8) return 1;
+  return type == i32 ? 4 : format_of(type).width / 8;
+}
+
 double largest_finite(DType type) { return decode(type, format_of(type).largest); }
-uint32_t nan_bits(DType type) { return format_of(type).nan; }
+
+uint32_t nan_bits(DType type) {
+  if (type == i8) return 0xDB;
+  return type == i32 ? 0xDBDBDBDB : format_of(type).nan;
+}
 
 double decode(DType type, uint32_t bits) {
   const Format format = format_of(type);
   const uint32_t magnitude = bits & (format.sign() - 1);
-  const double sign = (bits & format.sign()) != 0 ? -1 : 1;
+  const double sign = 1 - (2 * static_cast<int>(bits >> (format.width - 1)));
   if (format.has_infinity && magnitude == format.largest + 1) return sign * infinity;
   if (bits == format.nan || magnitude > format.largest) return not_a_number;
 
   const uint32_t one = 1U << format.fraction_bits;
-  const auto exponent = static_cast<int>(magnitude / one);
-  const uint32_t significand = (magnitude % one) + (exponent > 0 ? one : 0);
-  return sign * std::ldexp(significand, std::max(exponent, 1) - format.bias - format.fraction_bits);
+  const auto exponent = static_cast<int>(magnitude >> format.fraction_bits);
+  const uint32_t significand = (magnitude & (one - 1)) + (exponent > 0 ? one : 0);
+  return sign * significand * power_of_two(std::max(exponent, 1) - format.bias - format.fraction_bits);
 }
 
 uint32_t encode(DType type, double value) {
   const Format format = format_of(type);
   if (std::isnan(value)) return format.nan;
-
-  // Codes count units upward through the binades, so a significand that rounds up carries into the exponent.
-  const double magnitude = std::min(std::abs(value), 0x1p200);
-  const int unit = format.unit_exponent(magnitude);
-  const auto binades = static_cast<uint64_t>(unit - format.unit_exponent(0));
-  const auto units = static_cast<uint64_t>(std::nearbyint(std::ldexp(magnitude, -unit)));
   const uint64_t limit = format.width == 8 ? format.largest : format.largest + 1;
-  const auto code = static_cast<uint32_t>(std::min((binades << format.fraction_bits) + units, limit));
-  return std::signbit(value) && (code != 0 || format.has_negative_zero()) ? code | format.sign() : code;
+  const auto code = static_cast<uint32_t>(std::min(unbounded_code(format, value), limit));
+  if (code == 0 && !format.has_negative_zero()) return 0;
+  return code | (static_cast<uint32_t>(std::signbit(value)) * format.sign());
+}
+
+uint32_t encode_nosat(DType type, double value) {
+  const Format format = format_of(type);
+  if (std::isnan(value) || unbounded_code(format, value) <= format.largest) return encode(type, value);
+  if (!format.has_infinity) return format.nan;
+  return (format.largest + 1) | (value < 0 ? format.sign() : 0);
 }
 
 Elements Elements::rounded(DType type, const Reals& values) {
@@ -126,12 +149,22 @@ Reals Elements::values() const {
 }
 
 Reals random_normal(size_t count, uint64_t seed, double mean, double deviation) {
+  // Box and Muller's method, with both factors from tables.
+  constexpr size_t steps = 1 << 16;
+  static const auto factors = [] {
+    std::pair<Reals, Reals> tables;
+    for (size_t step = 0; step < steps; ++step) {
+      const double uniform = (static_cast<double>(step) + 0.5) / steps;
+      tables.first.push_back(std::sqrt(-2 * std::log(uniform)));
+      tables.second.push_back(std::cos(std::numbers::pi * uniform));
+    }
+    return tables;
+  }();
   std::mt19937_64 engine(seed);
-  const auto uniform = [&] { return static_cast<double>((engine() >> 11) + 1) * 0x1p-53; };
   Reals values(count);
   for (double& value : values) {
-    const double radius = std::sqrt(-2 * std::log(uniform()));
-    value = mean + (deviation * radius * std::cos(2 * std::numbers::pi * uniform()));
+    const uint64_t bits = engine();
+    value = mean + (deviation * factors.first[bits % steps] * factors.second[bits / steps % steps]);
   }
   return values;
 }
@@ -155,19 +188,36 @@ Reals rms_norm(const Reals& rows, const Reals& weight, double eps) {
   return result;
 }
 
+std::string bits_error(const Elements& got, const Elements& expected) {
+  if (got.type != expected.type) return "the types differ";
+  if (got.bits.size() != expected.bits.size())
+    return fmt::format("{} elements, not {}", got.bits.size(), expected.bits.size());
+  const auto is_nan = [&](uint32_t bits) {
+    return got.type != i8 && got.type != i32 && std::isnan(decode(got.type, bits));
+  };
+  for (size_t index = 0; index < got.bits.size(); ++index)
+    if (got.bits[index] != expected.bits[index] && !(is_nan(got.bits[index]) && is_nan(expected.bits[index])))
+      return fmt::format("element {} is {:#x}, not {:#x}", index, got.bits[index], expected.bits[index]);
+  return "";
+}
+
 std::string float_error(const Elements& got, const Reals& exact, size_t width) {
-  if (got.bits.size() != exact.size()) return fmt::format("{} elements, not {}", got.bits.size(), exact.size());
+  return float_error(got, exact, exact, width);
+}
+
+std::string float_error(const Elements& got, const Reals& low, const Reals& high, size_t width) {
+  if (got.bits.size() != low.size()) return fmt::format("{} elements, not {}", got.bits.size(), low.size());
   const Format format = format_of(got.type);
-  const double tensor_largest = largest_finite_magnitude(exact);
-  for (size_t start = 0; start < exact.size(); start += width) {
-    const std::span row = std::span(exact).subspan(start, width);
-    const double row_largest = largest_finite_magnitude(row);
-    for (size_t column = 0; column < width; ++column) {
-      const double value = decode(got.type, got.bits[start + column]);
-      const double unit = std::isfinite(row[column]) ? std::ldexp(1, format.unit_exponent(std::abs(row[column]))) : 0;
+  const double tensor_largest = got.type == f32 ? largest_finite_magnitude(low) : 0;
+  for (size_t start = 0; start < low.size(); start += width) {
+    const double row_largest = largest_finite_magnitude(std::span(low).subspan(start, width));
+    for (size_t index = start; index < start + width; ++index) {
+      const double value = decode(got.type, got.bits[index]);
+      const double exact = value > low[index] ? std::min(value, high[index]) : low[index];
+      const double unit = std::isfinite(exact) ? power_of_two(format.unit_exponent(std::abs(exact))) : 0;
       const double tolerance = got.type == f32 ? 1e-5 * tensor_largest : unit + (2e-6 * row_largest);
-      if (!within(value, row[column], tolerance))
-        return fmt::format("row {}, column {} is {}, not {}", start / width, column, value, row[column]);
+      if (!within(value, exact, tolerance))
+        return fmt::format("row {}, column {} is {}, not {}", start / width, index - start, value, exact);
     }
   }
   return "";

@@ -12,14 +12,21 @@
 namespace octile::test {
 
 using Reals = std::vector<double>;
+using Shape = std::vector<int64_t>;
 
 int bytes_of(DType type);
 double largest_finite(DType type);
+
+/// For i8 and i32, which hold scales' exponents, it is bytes that no test expects.
 uint32_t nan_bits(DType type);
+
 double decode(DType type, uint32_t bits);
 
 /// To nearest even. Past the maximum, FP8 saturates and the wider types give infinity.
 uint32_t encode(DType type, double value);
+
+/// The same, but past the maximum e5m2 gives infinity, and the other FP8 formats NaN.
+uint32_t encode_nosat(DType type, double value);
 
 /// A tensor's elements as they are stored, in row-major order.
 struct Elements {
@@ -39,8 +46,14 @@ Reals rms_norm(const Reals& rows, const Reals& weight, double eps);
 
 // Each of these gives "" if the result is accurate enough, and otherwise describes the first element that is not.
 
+/// The bits are equal, but for the sign and payload of a NaN.
+std::string bits_error(const Elements& got, const Elements& expected);
+
 /// 16 bits: within one unit in the last place, plus 2e-6 of the row's largest value. f32: within 1e-5 of the tensor's.
 std::string float_error(const Elements& got, const Reals& exact, size_t width);
+
+/// The same, where a rounding on the way leaves each exact value anywhere from `low` to `high`.
+std::string float_error(const Elements& got, const Reals& low, const Reals& high, size_t width);
 
 /// A scale is within 1e-5. A code is the nearest to some value within 1e-5 of the exact one.
 std::string quantiser_error(const Elements& q, const Elements& scale, const Reals& exact, size_t width,

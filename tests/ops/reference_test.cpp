@@ -5,7 +5,8 @@
 
 #include <doctest/doctest.h>
 
-#include "tests/ops/reference.h"
+#include "tests/ops/contract.h"
+#include "tests/ops/norm_reference.h"
 
 namespace octile::test {
 
@@ -53,6 +54,86 @@ TEST_CASE("reference: a result just outside the promised accuracy is rejected") 
   CHECK_FALSE(quantiser_error(q, Elements::rounded(f32, {7.0001 / 448}), exact, 4, 16).empty());
   q.bits[2] += 1;
   CHECK_FALSE(quantiser_error(q, scale, exact, 4, 16).empty());
+}
+
+TEST_CASE("reference: without saturation, only what rounds past the maximum overflows") {
+  CHECK(encode_nosat(e4m3fn, 464) == 0x7E);
+  CHECK(encode_nosat(e4m3fn, 464.001) == 0x7F);
+  CHECK(encode_nosat(e4m3fnuz, -247.999) == 0xFF);
+  CHECK(encode_nosat(e4m3fnuz, 248) == 0x80);
+  CHECK(encode_nosat(e5m2, 61439) == 0x7B);
+  CHECK(encode_nosat(e5m2, -61440) == 0xFC);
+  CHECK(encode_nosat(e5m2fnuz, 61440) == 0x80);
+}
+
+TEST_CASE("reference: each layout puts a known scale in a known place") {
+  // Of 130 rows by 5 groups, the last scale is 4 and the others are 1.
+  Reals values(130 * 80, 448);
+  values.back() = 448 * 3;
+  const auto memory = [&](const char* layout) {
+    const OpCase call{.options = {{"group_size", "16"}, {"scale_layout", layout}, {"scale_rounding", "pow2"}}};
+    return Quantiser(call, "sm_90a", 130, 80).quantise(values).scales.elements.bits;
+  };
+  CHECK(memory("row_major").at(649) == encode(f32, 4));
+  CHECK(memory("column_major").at(649) == encode(f32, 4));
+  CHECK(memory("column_major_tma").at(657) == encode(f32, 4));
+  CHECK(memory("column_major_tma").at(659) == 0);
+  CHECK(memory("ue8m0_packed").at(129) == 0x7F7F7F7F);
+  CHECK(memory("ue8m0_packed").at(261) == 129);
+  CHECK(memory("e8m0").at(649) == 129);
+  CHECK(memory("mx_swizzled").size() == 2048);
+  CHECK(memory("mx_swizzled").at(1552) == 129);
+}
+
+TEST_CASE("reference: a norm's quantised outputs are rejected if a code, a scale or the padding is off") {
+  const OpCase call{"layer_norm",
+                    {{"format", "fp8"}, {"scale_layout", "column_major_tma"}},
+                    {{"x", varied_tensor(bf16, {3, 200}, 1)}}};
+  const auto [codes, scales] = Quantiser(call, "sm_90a", 3, 200).quantise(row_op_result(call).low);
+  const auto accepted = [&](const char* name, size_t index, uint32_t change) {
+    Tensors outputs{{"q", {.shape = {3, 200}, .elements = codes}}, {"scale", scales}};
+    outputs[name].elements.bits.at(index) += change;
+    return broken_promises(call, "sm_90a", outputs).empty();
+  };
+  CHECK(accepted("scale", 1, 8));
+  CHECK_FALSE(accepted("scale", 1, 200));
+  CHECK_FALSE(accepted("scale", 3, 1));
+
+  // Only a value within the promised error of a tie may have the code beyond that tie.
+  const Bounds exact = row_op_result(call);
+  const Reals unit =
+      Quantiser(call, "sm_90a", 3, 200).dequantise(Elements::rounded(e4m3fn, Reals(600, 1)), scales.elements);
+  for (size_t index = 0; index < 600; ++index) {
+    const double tie = (decode(e4m3fn, codes.bits[index]) + decode(e4m3fn, codes.bits[index] + 1)) / 2 * unit[index];
+    const double error = std::max(1e-5 * std::abs(tie), exact.slack[index / 200]);
+    CHECK(accepted("q", index, 1) == (std::abs(exact.low[index] - tie) <= error));
+  }
+}
+
+TEST_CASE("reference: the gradients equal finite differences") {
+  for (const bool centred : {false, true})
+    for (const char* gate : {"none", "swish", "silu"}) {
+      Norm norm{3, 5, centred, gate, 0.1, random_normal(5, 1, 1), random_normal(5, 2)};
+      Reals h = random_normal(15, 3, 0.5);
+      const Reals dy = random_normal(15, 4);
+      const auto check = [&](Reals& variables, const Reals& gradient) {
+        for (size_t index = 0; index < variables.size(); ++index) {
+          const double centre = variables[index];
+          double difference = 0;
+          for (const double step : {1e-5, -1e-5}) {
+            variables[index] = centre + step;
+            const Reals y = norm.forward(h);
+            for (size_t element = 0; element < y.size(); ++element) difference += y[element] * dy[element] / (2 * step);
+          }
+          variables[index] = centre;
+          CHECK(std::abs(difference - gradient.at(index)) < 1e-8);
+        }
+      };
+      const Norm::Gradients gradients = norm.backward(h, norm.statistics(h), dy);
+      check(h, gradients.dx);
+      check(norm.weight, gradients.dweight);
+      check(norm.bias, gradients.dbias);
+    }
 }
 
 } // namespace octile::test
