@@ -126,7 +126,7 @@ inline constexpr int64_t tensor_amax_parts = 512;
 ///
 /// With row_sums there is a `survey`, and with dweight or dbias a `finish`. The width is at least 1.
 namespace backward {
-inline constexpr int64_t widest_row = 8192;
+inline constexpr int64_t widest_row = 16384;
 
 constexpr int64_t gradient_parts(int64_t width) {
   const int64_t parts = (int64_t{9} << 18) / width;

@@ -171,15 +171,19 @@ private:
 /// `parts` and `rows` fix the order of the gradients' sums, so they follow from the width alone.
 Schedule choose(const Target& /*target*/, const Call& call) {
   constexpr int64_t processors = 132;
-  const int64_t width = Description::of(call.constants).width;
+  const Description d = Description::of(call.constants);
+  const int64_t width = d.width;
   Schedule s{.threads = 256, .columns = 4096, .parts = backward::gradient_parts(width)};
   if (width > backward::widest_row) return s;
 
   s.columns = width;
   s.rows = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(4096 / width, 1))));
-  if (s.rows == 1) s.threads = static_cast<int>(ceil_div(width, 16));
   s.occupancy = width > 4096 ? 1 : 2;
   s.parts = std::min(s.parts, processors * s.occupancy);
+  // A thread holds as many elements as its registers allow, since few warps meet sooner at a sum.
+  const bool light = d.formula == Formula::rms_norm && d.gate == Gate::none && !tensor_named(call, "dresidual");
+  const int64_t each = width > 4096 ? 16 : (light ? 32 : 8);
+  s.threads = static_cast<int>(s.rows > 1 ? 4096 / each : std::min<int64_t>(ceil_div(width, each), 512));
   return s;
 }
 

@@ -8,9 +8,9 @@ namespace octile::ops {
 namespace {
 
 Schedule choose(const Target& /*target*/, const Call& call) {
-  constexpr int64_t elements = 2048;
+  constexpr int64_t elements = 4096;
   const Tensor x = tensor_named(call, "x");
-  Schedule s{.threads = 128, .columns = elements, .prefetch = 0};
+  Schedule s{.threads = 128, .columns = elements};
   if (x.rank == 1) return s;
 
   const int unit_axis = classify(std::span(&x, 1), 0).unit_axis;

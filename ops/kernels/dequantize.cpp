@@ -16,7 +16,7 @@ Schedule choose(const Target& /*target*/, const Call& call) {
   const auto width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::min(d.width, elements))));
   const int64_t columns = std::max(width, d.group_size);
   const int64_t rows = elements / columns;
-  return {.threads = 128,
+  return {.threads = 256,
           .rows = d.granularity == Granularity::block ? std::min(rows, d.group_size) : rows,
           .columns = columns};
 }

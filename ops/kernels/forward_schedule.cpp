@@ -12,55 +12,66 @@ namespace octile::ops {
 namespace {
 
 constexpr int64_t narrow = 256;
+constexpr int64_t warp = 32;
 
 int64_t power_of_two_from(int64_t value) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value))); }
 
+/// The threads for a row, if each holds this many vectors: a power of two within a warp, or else whole warps.
 int threads_for(int64_t vectors, int64_t each) {
-  return static_cast<int>(std::min<int64_t>(ceil_div(vectors, each), 512));
+  const int64_t threads = std::min<int64_t>(ceil_div(vectors, each), 512);
+  return static_cast<int>(threads < warp ? power_of_two_from(threads) : ceil_div(threads, warp) * warp);
 }
 
-/// Fewer rows than processors: only latency counts, and a long row is worth a cluster.
-void for_few_rows(Schedule& s, int64_t vectors, const Target& target) {
-  s.threads = threads_for(vectors, 1);
-  if (vectors <= 384 || target.max_cluster == 1) return;
-  s.threads = 128;
-  s.cluster = vectors <= 1024 ? 4 : 8;
+/// Gives a block as many rows as keep it within `threads`.
+void share_block(Schedule& s, int threads_of_a_row, int threads) {
+  s.rows = static_cast<int64_t>(std::bit_floor(static_cast<unsigned>(std::max(threads / threads_of_a_row, 1))));
+  s.threads = static_cast<int>(s.rows) * threads_of_a_row;
 }
 
-/// One block a processor, or two.
-void for_one_wave(Schedule& s, int64_t vectors, bool crowded) {
-  s.threads = threads_for(vectors, vectors <= 384 ? 1 : 2);
-  if (vectors > 1024) s.cluster = 2;
-  // Two such blocks would leave no room for the next kernel's, which could then not prefetch.
-  if (crowded && vectors > 512 && vectors <= 1024) s.threads = 128;
-}
-
-void for_many_rows(Schedule& s, int64_t vectors) {
-  s.second_apart = vectors > narrow;
-  if (vectors <= narrow) {
-    s.threads = 256;
-    s.rows = s.threads / power_of_two_from(ceil_div(vectors, 3));
-  } else if (vectors <= 512) {
+/// Up to a block or two for each processor, only latency counts. With fewer still, a long row is worth a cluster.
+void for_one_wave(Schedule& s, const Target& target, int64_t vectors, bool few) {
+  const int threads = threads_for(vectors, vectors <= narrow ? 1 : 2);
+  share_block(s, threads, threads < warp ? 128 : threads);
+  if (target.max_cluster == 1) return;
+  if (few && vectors > 384) {
     s.threads = 128;
-    s.prefetch = 0;
-  } else {
-    s.threads = threads_for(vectors, 2);
+    s.cluster = vectors <= 1024 ? 4 : 8;
+  } else if (vectors > 1024) {
+    s.cluster = 2;
   }
 }
 
-Schedule for_rows_of_a_block(const Target& target, const Tensor& x, int64_t width, bool two_inputs) {
-  const int64_t vectors = ceil_div(width, 8);
-  const int64_t blocks_per_row = two_inputs && vectors > narrow ? 2 : 1;
+/// Enough bytes must be on their way while other rows wait for their sums. So the fewer bytes an element brings, and the
+/// more work it takes, the more elements a thread holds, and the fewer registers it spends on weights.
+void for_many_rows(Schedule& s, const Target& target, const Call& call, int64_t vectors) {
+  const Description d = Description::of(call.constants);
+  const bool heavy = d.formula == Formula::layer_norm || d.gate != Gate::none;
+  s.early_weights = !heavy && !tensor_named(call, "bias");
+  s.second_apart = vectors > narrow;
+  if (d.gate != Gate::none && vectors <= 64) { // Bound by arithmetic: four rows share each unpacked weight.
+    share_block(s, threads_for(vectors, 2), 64);
+    s.rows *= 4;
+    s.occupancy = 8;
+  } else if (vectors <= narrow) {
+    const bool one_each = tensor_named(call, "residual") && d.width2 == 0;
+    share_block(s, threads_for(vectors, one_each ? 1 : 2), one_each ? 384 : 256);
+  } else if (vectors > 1024 && target.max_cluster > 1) {
+    s.cluster = 2;
+    s.threads = threads_for(vectors, 8);
+  } else {
+    s.threads = threads_for(vectors, heavy ? 4 : 2);
+    if (d.gate != Gate::none && !tensor_named(call, "residual")) s.occupancy = std::max(768 / s.threads, 1);
+  }
+}
+
+Schedule for_rows_of_a_block(const Target& target, const Call& call, int64_t width) {
+  const Tensor x = tensor_named(call, "x");
   Schedule s{.second_apart = true};
   const auto rows_up_to = [&](int64_t limit) { return x.rank == 2 && s.serves_up_to(x.shape[0], limit); };
-  if (rows_up_to(32))
-    for_few_rows(s, vectors, target);
-  else if (rows_up_to(128 / blocks_per_row))
-    for_one_wave(s, vectors, false);
-  else if (vectors > narrow && rows_up_to(256 / blocks_per_row))
-    for_one_wave(s, vectors, true);
+  if (const bool few = rows_up_to(32); few || rows_up_to(256))
+    for_one_wave(s, target, ceil_div(width, 8), few);
   else
-    for_many_rows(s, vectors);
+    for_many_rows(s, target, call, ceil_div(width, 8));
   return s;
 }
 
@@ -80,8 +91,9 @@ Schedule for_wide_rows(const Target& target, int64_t width) {
 Schedule for_squares(const Target& target, const Description& d, int64_t width) {
   const int64_t group = d.granularity <= Granularity::block ? d.group_size : 1;
   if (!needs_whole_rows(d)) {
-    const int64_t side = std::max<int64_t>(group, 128);
-    return {.threads = side > 128 ? 512 : 256, .rows = side, .columns = side};
+    if (group == 1) return {.threads = 256, .occupancy = 2, .rows = 256, .columns = 64};
+    if (group > 128) return {.threads = 512, .rows = group, .columns = group};
+    return {.threads = 256, .occupancy = 2, .rows = 128, .columns = 128};
   }
   return {.threads = 512,
           .cluster = width > widest_row_of_a_block * target.max_cluster ? target.max_cluster : 1,
@@ -89,9 +101,12 @@ Schedule for_squares(const Target& target, const Description& d, int64_t width) 
           .columns = std::max(group, 8192 / group)};
 }
 
-Schedule for_tiles(int64_t width) {
-  constexpr int64_t elements = 2048;
-  return {.threads = 128, .rows = std::max<int64_t>(elements / power_of_two_from(width), 1), .columns = elements};
+Schedule for_tiles(const Description& d, int64_t width) {
+  // Swizzled scales are adjacent in memory down 32 rows.
+  if (d.scale_layout == ScaleLayout::mx_swizzled && d.granularity == Granularity::group)
+    return {.threads = 256, .rows = 32, .columns = std::max<int64_t>(d.group_size, 128)};
+  const int64_t elements = d.stage == Stage::survey ? 8192 : 2048;
+  return {.threads = 256, .rows = std::max<int64_t>(elements / power_of_two_from(width), 1), .columns = elements};
 }
 
 } // namespace
@@ -102,10 +117,10 @@ Schedule choose_forward(const Target& target, const Call& call) {
   if (d.stage == Stage::finish) return {.threads = 256, .rows = 128, .columns = 32};
   const bool turns = tensor_named(call, "q_t") && d.granularity != Granularity::row;
   if (turns || d.granularity == Granularity::block) return for_squares(target, d, width);
-  if (!needs_whole_rows(d)) return for_tiles(width);
+  if (!needs_whole_rows(d)) return for_tiles(d, width);
   if (width > widest_row_of_a_block) return for_wide_rows(target, width);
 
-  Schedule s = for_rows_of_a_block(target, tensor_named(call, "x"), width, d.width2 > 0);
+  Schedule s = for_rows_of_a_block(target, call, width);
   if (d.stage == Stage::survey && s.cluster > 1) { // In a loop, a cluster's sums are slow.
     s.threads = 512;
     s.cluster = 1;

@@ -37,8 +37,12 @@ int64_t rows_at_a_time(int64_t rows, int64_t width) {
 
 void Source::prefetch(const Window& window) const {
   window.prefetch({x, second_half, residual});
-  for (const View& vector : {weight, bias})
-    if (vector.present()) octile::prefetch(window.columns_of(vector));
+  if (!weight.present() && !bias.present()) return;
+  // If every block asked for the same lines, the cache would serve them one at a time.
+  when(window.row() == 0, [&] {
+    for (const View& vector : {weight, bias})
+      if (vector.present()) octile::prefetch(window.columns_of(vector));
+  });
 }
 
 Source::Loaded Source::read(const Window& window, bool with_weights) const {
