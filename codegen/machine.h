@@ -90,8 +90,9 @@ public:
   /// The lower or upper two codes of an i32, as a pair of the type that the instruction gives.
   virtual llvm::Value* from_fp8(IRBuilder& b, llvm::Value* word, bool upper, DType format) const = 0;
 
-  /// Called only with Feature::dependent_launch. The wait also lets the kernel behind start.
+  /// Called only with Feature::dependent_launch.
   virtual void await_grid(IRBuilder& /*b*/) const {}
+  virtual void release_grid(IRBuilder& /*b*/) const {}
   virtual void prefetch_line(IRBuilder& /*b*/, llvm::Value* /*address*/) const {}
 
   /// Called only where Target::max_cluster is above 1.

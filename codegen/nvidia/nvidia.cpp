@@ -119,11 +119,8 @@ public:
                              {b.CreateTrunc(word, b.getInt16Ty())});
   }
 
-  /// A successor that started any earlier would let its own successor in, and they would crowd the running kernel.
-  void await_grid(IRBuilder& b) const override {
-    b.CreateIntrinsic(nvvm_griddepcontrol_wait, {});
-    b.CreateIntrinsic(nvvm_griddepcontrol_launch_dependents, {});
-  }
+  void await_grid(IRBuilder& b) const override { b.CreateIntrinsic(nvvm_griddepcontrol_wait, {}); }
+  void release_grid(IRBuilder& b) const override { b.CreateIntrinsic(nvvm_griddepcontrol_launch_dependents, {}); }
 
   void prefetch_line(IRBuilder& b, Value* address) const override {
     b.CreateIntrinsic(nvvm_prefetch_global_L2, {address});

@@ -84,6 +84,14 @@ public:
   /// It holds for the whole kernel, and is Precision::widen by default.
   void precision(Precision precision, Where where = Where::current());
 
+  /// A boolean scalar: whether this launch may start before the kernel ahead has ended. If not, a prefetch only delays
+  /// the load that follows it.
+  Tile is_dependent(Where where = Where::current());
+
+  /// Lets the kernel behind start from here on, rather than once this one has waited for the kernel ahead. That hides
+  /// more of its launch, but a queue of large grids then crowds the chip. It changes no result.
+  void release(Where where = Where::current());
+
   /// Refuses the call, with the user's line and `message`, unless `condition` holds.
   void require(bool condition, std::string_view message, Where where = Where::current());
 

@@ -113,15 +113,20 @@ private:
     if (!with_first || !quantiser_.pads_blocks()) return write(block, window, with_first, with_second);
     const auto pad = [&](const Window& part) { quantiser_.write_block_padding(part); };
     when((window.row() < rows_.count()) & (window.column() < std::max<int64_t>(d_.width, 1)),
-         [&] { write(block, window, with_first, with_second); }, [&] { loops() ? for_each_part(window, pad) : pad(window); });
+         [&] { write(block, window, with_first, with_second); },
+         [&] { loops() ? for_each_part(window, pad) : pad(window); });
   }
 
   void write(const Tile& block, const Window& window, bool with_first, bool with_second) const {
     const Window window2(rows_, window.row(), schedule_.rows, d_.width2);
     const bool holds_first = with_first && !loops();
     const bool holds_second = with_second && d_.width2 <= schedule_.columns;
-    if (schedule_.prefetch > 0 && holds_first) first_.prefetch(window);
-    if (schedule_.prefetch > 0 && holds_second) second_.prefetch(window2);
+    if (schedule_.prefetch > 0) {
+      when(schedule_.latency_bound ? Operand(k_.is_dependent()) : true, [&] {
+        if (holds_first) first_.prefetch(window);
+        if (holds_second) second_.prefetch(window2);
+      });
+    }
 
     std::optional<Source::Loaded> loaded;
     std::optional<Source::Loaded> loaded2;
@@ -175,7 +180,7 @@ private:
 
   void write_second_in_parts(const Window& rows) const {
     const int64_t step = rows_at_a_time(rows.rows(), d_.width2);
-    for_range(0, rows.rows(), step, [&](Tile offset) {
+    for_range(0, rows.rows_inside(), step, [&](Tile offset) {
       const Window some = rows.moved(offset, step);
       if (d_.width2 <= widest_row_of_a_block) return second_sink_.write(second_, second_.compute(second_.read(some)));
       const Statistics known = second_.measure(some);

@@ -30,6 +30,7 @@ void share_block(Schedule& s, int threads_of_a_row, int threads) {
 
 /// Up to a block or two for each processor, only latency counts. With fewer still, a long row is worth a cluster.
 void for_one_wave(Schedule& s, const Target& target, int64_t vectors, bool few) {
+  s.latency_bound = true;
   const int threads = threads_for(vectors, vectors <= narrow ? 1 : 2);
   share_block(s, threads, threads < warp ? 128 : threads);
   if (target.max_cluster == 1) return;
@@ -41,26 +42,28 @@ void for_one_wave(Schedule& s, const Target& target, int64_t vectors, bool few) 
   }
 }
 
-/// Enough bytes must be on their way while other rows wait for their sums. So the fewer bytes an element brings, and the
-/// more work it takes, the more elements a thread holds, and the fewer registers it spends on weights.
+/// Enough bytes must be on their way while other rows wait for their sums. So the fewer bytes an element brings, and
+/// the more work it takes, the more elements a thread holds, and the fewer registers it spends on weights.
 void for_many_rows(Schedule& s, const Target& target, const Call& call, int64_t vectors) {
   const Description d = Description::of(call.constants);
   const bool heavy = d.formula == Formula::layer_norm || d.gate != Gate::none;
   s.early_weights = !heavy && !tensor_named(call, "bias");
   s.second_apart = vectors > narrow;
-  if (d.gate != Gate::none && vectors <= 64) { // Bound by arithmetic: four rows share each unpacked weight.
-    share_block(s, threads_for(vectors, 2), 64);
-    s.rows *= 4;
-    s.occupancy = 8;
-  } else if (vectors <= narrow) {
-    const bool one_each = tensor_named(call, "residual") && d.width2 == 0;
-    share_block(s, threads_for(vectors, one_each ? 1 : 2), one_each ? 384 : 256);
-  } else if (vectors > 1024 && target.max_cluster > 1) {
+  const bool gated = d.gate != Gate::none;
+  if (vectors > 1024 && target.max_cluster > 1) {
     s.cluster = 2;
     s.threads = threads_for(vectors, 8);
+  } else if (vectors > narrow && tensor_named(call, "residual")) {
+    s.threads = threads_for(vectors, 2);
+  } else if (tensor_named(call, "residual")) {
+    share_block(s, threads_for(vectors, d.width2 == 0 ? 1 : 2), d.width2 == 0 ? 384 : 256);
+  } else if (vectors <= 64) { // Several rows share each unpacked weight.
+    share_block(s, threads_for(vectors, 2), 64);
+    s.rows *= gated ? 4 : 2;
+    s.occupancy = 8;
   } else {
-    s.threads = threads_for(vectors, heavy ? 4 : 2);
-    if (d.gate != Gate::none && !tensor_named(call, "residual")) s.occupancy = std::max(768 / s.threads, 1);
+    share_block(s, std::max(threads_for(vectors, 4), 64), vectors <= 128 ? 128 : 64);
+    if (gated) s.occupancy = std::max(768 / s.threads, 1);
   }
 }
 
@@ -91,7 +94,7 @@ Schedule for_wide_rows(const Target& target, int64_t width) {
 Schedule for_squares(const Target& target, const Description& d, int64_t width) {
   const int64_t group = d.granularity <= Granularity::block ? d.group_size : 1;
   if (!needs_whole_rows(d)) {
-    if (group == 1) return {.threads = 256, .occupancy = 2, .rows = 256, .columns = 64};
+    if (group == 1) return {.threads = 8 * target.wave_size, .occupancy = 2, .rows = 128, .columns = 64};
     if (group > 128) return {.threads = 512, .rows = group, .columns = group};
     return {.threads = 256, .occupancy = 2, .rows = 128, .columns = 128};
   }

@@ -36,6 +36,12 @@ struct Schedule {
   /// ahead.
   int prefetch = 1;
 
+  /// Only latency counts, so a launch that is not a dependent skips the prefetch.
+  bool latency_bound = false;
+
+  /// The next kernel may start at once.
+  bool early_release = false;
+
   /// Whether extent <= limit. The range shrinks to those with the same answer.
   bool serves_up_to(int64_t extent, int64_t limit) {
     if (extent <= limit)
@@ -52,6 +58,7 @@ struct Schedule {
     k.threads(threads);
     k.cluster(cluster);
     k.occupancy(occupancy);
+    if (early_release) k.release();
   }
 };
 

@@ -8,18 +8,17 @@ namespace octile::ops {
 namespace {
 
 constexpr int64_t chunk_of_a_block = 8192;
-constexpr int64_t most_chunk_sums = 256;
+constexpr int64_t chunk_sums = 256;
 
-/// The sum of `term` over a row, which is the tile language's own tree for up to most_chunk_sums chunks: each chunk is
+/// The sum of `term` over a row, which is the tile language's own tree for up to chunk_sums chunks: each chunk is
 /// one of its branches. Only -0 leaves every sum as it is.
 Tile sum_in_chunks(const Window& row, int64_t width, int64_t chunk, DType type,
                    const std::function<Tile(const Window&)>& term) {
-  const int64_t slots = std::min(ceil_div(width, chunk), most_chunk_sums);
-  Var sums = full({1, slots}, -0.0F, type);
+  Var sums = full({1, chunk_sums}, -0.0F, type);
   for_range(0, width, chunk, [&](Tile column) {
     const Window part = row.part(column, chunk);
     const Tile total = sum(part.masked_columns(term(part), -0.0F), -1, Keep::dims);
-    sums += select(iota(slots) == cast(column / chunk % slots, i32), reshape(total, {}), -0.0F);
+    sums += select(iota(chunk_sums) == cast(column / chunk % chunk_sums, i32), reshape(total, {}), -0.0F);
   });
   return reshape(sum(sums), {1, 1});
 }
@@ -118,7 +117,7 @@ Statistics Source::measure(const Window& rows) const {
   const int64_t turns = rows.rows() / step;
   Var means = zeros({turns, step});
   Var rstds = zeros({turns, step});
-  for_range(0, turns, 1, [&](Tile turn) {
+  for_range(0, ceil_div(rows.rows_inside(), step), 1, [&](Tile turn) {
     const Statistics some = at_once(rows.moved(turn * step, step));
     const Tile here = reshape(iota(turns), {turns, 1}) == cast(turn, i32);
     if (some.mean.present()) means = select(here, reshape(some.mean, {1, step}), means);

@@ -70,7 +70,7 @@ Tile Window::masked_columns(const Tile& values, float fill) const {
 }
 
 Tile Window::masked_rows(const Tile& values) const {
-  return select(reshape(iota(rows_), {rows_, 1}) < cast(clamp(all_->count() - row_, 0, rows_), i32), values, 0);
+  return select(reshape(iota(rows_), {rows_, 1}) < cast(rows_inside(), i32), values, 0);
 }
 
 Place place_in_grid(Builder& k, const Operand& height, int64_t rows, const Operand& width, int64_t columns) {

@@ -39,6 +39,7 @@ public:
   int64_t rows() const { return rows_; }
   Tile column() const { return is_whole() ? zeros({}, i64) : column_; }
   int64_t columns() const { return columns_; }
+  Tile rows_inside() const { return clamp(all_->count() - row_, 0, rows_); }
   bool is_whole() const { return !column_.present(); }
 
   /// Of a row tensor, of a vector with an element for each column, and of one with an element for each row.

@@ -1,4 +1,4 @@
-// Clusters and occupancy, which change where a kernel runs and none of its results. Random programs use clusters too.
+// Clusters, occupancy and dependent launch, which change where and when a kernel runs, and none of its results.
 
 #include "tests/language/support.h"
 #include "tests/ops/process.h"
@@ -88,6 +88,35 @@ TEST_CASE("occupancy reaches the assembler, within what a processor holds") {
   CHECK(contains(code("sm_90a", Stage::ptx, 1000), ".minnctapersm 6"));
   CHECK(contains(code("gfx942", Stage::llvm, 3), R"("amdgpu-waves-per-eu"="3")"));
   CHECK(contains(message_of([&] { code("sm_90a", Stage::ptx, 0); }), "the occupancy cannot be 0 blocks"));
+}
+
+TEST_CASE("a kernel knows whether it is launched as a dependent") {
+  const Kernel tell("tell", [](Builder& k) {
+    const View answer = k.output("answer", {});
+    k.release();
+    store(answer, cast(k.is_dependent(), i32));
+  });
+  for_each_device([&](Device device) {
+    const Array answer(device, i32, {});
+    for (const bool dependent : {true, false}) {
+      tell(device.stream().with_dependent_launch(dependent), answer);
+      CHECK(download(answer).elements[0] == (dependent && device.target().has(Feature::dependent_launch) ? 1 : 0));
+    }
+  });
+}
+
+TEST_CASE("the next kernel is released after the wait, or else where the kernel says") {
+  const Target target = Target::named("sm_90a");
+  for (const bool early : {false, true}) {
+    const Kernel kernel("release", [&](Builder& k) {
+      const View y = k.output("y", {});
+      if (early) k.release();
+      store(y, 1);
+    });
+    const std::string ptx = kernel.trace(target, Tensor(nullptr, f32, {})).emit(Stage::ptx, target);
+    REQUIRE(contains(ptx, "launch_dependents"));
+    CHECK((ptx.rfind("launch_dependents") < ptx.find("griddepcontrol.wait")) == early);
+  }
 }
 
 } // namespace

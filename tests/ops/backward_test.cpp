@@ -113,6 +113,7 @@ TEST_CASE("backward: many rows of 4096") {
 TEST_CASE("backward: many wide rows") {
   for_each_main_device([](Device device) {
     check_op(device, sensitive_case("layer_norm", bf16, {is_gpu(device) ? 700 : 70, 12288}, "swish"));
+    check_op(device, sensitive_case("layer_norm", bf16, {is_gpu(device) ? 300 : 120, 20000}, "swish"));
   });
 }
 

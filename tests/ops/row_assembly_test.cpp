@@ -65,7 +65,6 @@ template <class Body> void for_each_variant(Vendor vendor, const Body& body) {
   for (const Target& target : Target::all())
     for (const Variant& variant : main_variants(target)) {
       if (target.vendor != vendor) continue;
-      if (target.name == "gfx942" && variant.call.flag("transpose")) continue; // It spills scalar registers.
       INFO(target.name, ": ", variant.call.describe());
       body(target, variant, trace(variant.call, target).compile(target).code);
     }
@@ -128,6 +127,7 @@ TEST_CASE("the row ops' code for a huge row does not grow with it") {
     const Target target = Target::named(name);
     const auto calls = [](int64_t width) {
       return std::vector{on("quantize", bf16, {1, width}, {{"granularity", "row"}}),
+                         on("layer_norm", bf16, {1, width}, {{"format", "fp8"}, {"granularity", "row"}}),
                          on("rms_norm_backward", bf16, {1, width}, {}, {"weight", "dy", "rstd"})};
     };
     for (size_t index = 0; index < 2; ++index) {

@@ -149,3 +149,11 @@ oct.kernel @options threads 64 precision fast_math {
   %3:2 = oct.quantize %t amax(%0 : tensor<4x1xf32>) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, tensor<4x1xf32>
   %4:2 = oct.quantize %t scale(%f : f32) : tensor<4x8xf32> -> tensor<4x8xf8E5M2>, f32
 }
+
+// CHECK-LABEL: @hints threads 64 cluster 2 occupancy 3
+// CHECK-NEXT: oct.release
+// CHECK-NEXT: = oct.dependent
+oct.kernel @hints threads 64 cluster 2 occupancy 3 {
+  oct.release
+  %0 = oct.dependent
+}
