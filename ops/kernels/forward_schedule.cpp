@@ -31,6 +31,7 @@ void share_block(Schedule& s, int threads_of_a_row, int threads) {
 /// Up to a block or two for each processor, only latency counts. With fewer still, a long row is worth a cluster.
 void for_one_wave(Schedule& s, const Target& target, int64_t vectors, bool few) {
   s.latency_bound = true;
+  s.early_release = few && vectors <= narrow;
   const int threads = threads_for(vectors, vectors <= narrow ? 1 : 2);
   share_block(s, threads, threads < warp ? 128 : threads);
   if (target.max_cluster == 1) return;
@@ -55,12 +56,14 @@ void for_many_rows(Schedule& s, const Target& target, const Call& call, int64_t 
     s.threads = threads_for(vectors, 8);
   } else if (vectors > narrow && tensor_named(call, "residual")) {
     s.threads = threads_for(vectors, 2);
+  } else if (vectors > 64 && vectors <= 128 && tensor_named(call, "residual")) { // A warp a row needs no barrier.
+    share_block(s, warp, 128);
   } else if (tensor_named(call, "residual")) {
     share_block(s, threads_for(vectors, d.width2 == 0 ? 1 : 2), d.width2 == 0 ? 384 : 256);
   } else if (vectors <= 64) { // Several rows share each unpacked weight.
-    share_block(s, threads_for(vectors, 2), 64);
+    share_block(s, threads_for(vectors, 2), gated ? 32 : 64);
     s.rows *= gated ? 4 : 2;
-    s.occupancy = 8;
+    s.occupancy = 512 / s.threads;
   } else {
     share_block(s, std::max(threads_for(vectors, 4), 64), vectors <= 128 ? 128 : 64);
     if (gated) s.occupancy = std::max(768 / s.threads, 1);
@@ -71,7 +74,7 @@ Schedule for_rows_of_a_block(const Target& target, const Call& call, int64_t wid
   const Tensor x = tensor_named(call, "x");
   Schedule s{.second_apart = true};
   const auto rows_up_to = [&](int64_t limit) { return x.rank == 2 && s.serves_up_to(x.shape[0], limit); };
-  if (const bool few = rows_up_to(32); few || rows_up_to(256))
+  if (const bool few = rows_up_to(width <= 8 * narrow ? 8 : 32); few || rows_up_to(256))
     for_one_wave(s, target, ceil_div(width, 8), few);
   else
     for_many_rows(s, target, call, ceil_div(width, 8));
