@@ -44,8 +44,8 @@ int64_t burst_bytes(const Access& access, const Layout& layout) {
 
 class Rewriter {
 public:
-  Rewriter(oct::KernelOp kernel, layout::Block block)
-      : solver_(kernel, block), block_(block), builder_(kernel.getContext()) {
+  Rewriter(oct::KernelOp kernel, layout::Block block, int64_t shared_bytes)
+      : solver_(kernel, block), block_(block), shared_bytes_(shared_bytes), builder_(kernel.getContext()) {
     kernel.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
       const bool is_free = op->getNumResults() == 1 && solver_.is_free(op->getResult(0));
       (is_free ? free_ops_ : ops_).push_back(op);
@@ -156,13 +156,15 @@ private:
     return result;
   }
 
-  /// A transposed tile arrives with its lanes across the rows. It is then quicker to go through shared memory.
+  /// A transposed tile arrives with its lanes across the rows. It is then quicker to go through shared memory, if
+  /// it fits there.
   void rewrite_access(const Access& access) {
     mlir::Operation* op = access.op;
     const auto operands = op->getOpOperands().drop_front(1 + access.indices.size());
     const bool loads = llvm::isa<oct::LoadOp>(op);
     Layout layout = loads ? oct::layout_of(access.data()) : arriving(operands[0]);
-    if (access.unit_axis >= 0 && !layout.has_digit(Level::lane, layout::replicated)) {
+    const bool fits = oct::element_count(access.shape) * access.element_bytes <= shared_bytes_;
+    if (fits && access.unit_axis >= 0 && !layout.has_digit(Level::lane, layout::replicated)) {
       const Layout own = access.coalesced(block_);
       const int64_t burst = burst_bytes(access, layout);
       if (burst < 32 && burst_bytes(access, own) >= std::max<int64_t>(4 * burst, 32)) layout = own;
@@ -213,6 +215,7 @@ private:
 
   LayoutSolver solver_;
   layout::Block block_;
+  int64_t shared_bytes_;
   mlir::OpBuilder builder_;
   std::vector<mlir::Operation*> ops_;
   std::vector<mlir::Operation*> free_ops_;
@@ -232,7 +235,7 @@ mlir::LogicalResult assign_layouts(oct::KernelOp kernel, const Target& target) {
   // To a layout, a cluster is one block with the warps of them all.
   const layout::Block block{.lanes = target.wave_size, .warps = warps * cluster};
   const int64_t threads = block.lanes * block.warps;
-  Rewriter(kernel, block).run();
+  Rewriter(kernel, block, target.shared_bytes).run();
 
   const auto check_size = [&](mlir::Operation* op) -> mlir::WalkResult {
     for (const mlir::Value result : op->getResults()) {

@@ -71,8 +71,13 @@ private:
     return arguments_;
   }
 
-  bool whole() const { return d_.width <= schedule_.columns && !quantiser_.transposes(); }
-  bool loops() const { return needs_whole_rows(d_) && d_.width > schedule_.columns; }
+  /// Padding a row for its sums may take it through shared memory, where the 256 rows of the largest block do not fit.
+  bool holds(int64_t width) const {
+    return width <= schedule_.columns && (d_.granularity != Granularity::block || d_.group_size <= 128);
+  }
+
+  bool whole() const { return holds(d_.width) && !quantiser_.transposes(); }
+  bool loops() const { return needs_whole_rows(d_) && !holds(d_.width); }
   int64_t across() const {
     return whole() || needs_whole_rows(d_) ? 1 : ceil_div(quantiser_.width(), schedule_.columns);
   }
@@ -120,7 +125,7 @@ private:
   void write(const Tile& block, const Window& window, bool with_first, bool with_second) const {
     const Window window2(rows_, window.row(), schedule_.rows, d_.width2);
     const bool holds_first = with_first && !loops();
-    const bool holds_second = with_second && d_.width2 <= schedule_.columns;
+    const bool holds_second = with_second && holds(d_.width2);
     if (schedule_.prefetch > 0) {
       when(schedule_.latency_bound ? Operand(k_.is_dependent()) : true, [&] {
         if (holds_first) first_.prefetch(window);

@@ -231,4 +231,20 @@ TEST_CASE("same bits: a transposed view, and 1536 columns cut from rows of 2112"
   });
 }
 
+TEST_CASE("same bits: transposed views in blocks that exceed shared memory") {
+  for_each_device([](Device device) {
+    for (const int64_t width : {129, 300}) {
+      OpCase call = norm_case(fused_op, f32, {9, width});
+      add_second_input(call, 131);
+      const OpRun run(device, quantised(call, "block").with({{"group_size", "256"}, {"keep_unquantized", "true"}}));
+      const Tensors dense = run.check();
+      for (const std::string name : {"x", "x2", "y", "y2", "q"}) {
+        CAPTURE(name);
+        run.buffer(name).place({1, 9});
+        check_same_bits(run.run(), dense);
+      }
+    }
+  });
+}
+
 } // namespace octile::test
