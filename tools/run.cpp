@@ -66,6 +66,21 @@ Tensor describe_input(const Input& input, const SafetensorsReader& reader, const
   return view;
 }
 
+/// Ops check their options first. So a refusal that stands with no tensors at all is the command's fault.
+std::vector<ops::NamedTensor> describe_outputs(const ops::Request& request, const ops::Request& options_alone,
+                                               const Target& target) {
+  try {
+    return request.outputs(target);
+  } catch (const UsageError& error) {
+    try {
+      options_alone.outputs(target);
+    } catch (const UsageError& bare) {
+      if (std::string_view(bare.what()) == error.what()) throw CommandLineError(error.what());
+    }
+    throw;
+  }
+}
+
 Array allocate_output(const ops::NamedTensor& output, const ops::Request& request, Device device) {
   const ops::TensorSpec& spec = request.op().tensor(output.name);
   const Tensor stored = spec.laid_out ? request.scales(output.name).stored : output.tensor;
@@ -77,7 +92,8 @@ Array allocate_output(const ops::NamedTensor& output, const ops::Request& reques
 } // namespace
 
 void run(const RunArguments& arguments) {
-  ops::Request request = make_request(arguments.op, arguments.settings);
+  const ops::Request options_alone = make_request(arguments.op, arguments.settings);
+  ops::Request request = options_alone;
   std::vector<Input> inputs = inputs_of(request.op(), arguments.renames);
   const Device device = open_device(arguments.device);
 
@@ -90,7 +106,7 @@ void run(const RunArguments& arguments) {
     views.push_back({input.name, describe_input(input, reader, request)});
     request.set_tensor(input.name, views.back().tensor);
   }
-  const std::vector<ops::NamedTensor> outputs = request.outputs(device.target());
+  const std::vector<ops::NamedTensor> outputs = describe_outputs(request, options_alone, device.target());
 
   std::vector<Array> arrays;
   for (size_t index = 0; const Input& input : inputs) {

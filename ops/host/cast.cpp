@@ -100,8 +100,9 @@ void submit(std::span<const Tensor> tensors, Overflow overflow, const CallSink& 
 std::vector<NamedTensor> outputs(const Target& target, std::span<const Tensor> tensors,
                                  std::span<const Scalar> values) {
   const Checker check(spec, tensors);
+  const DType type = target.resolve(asked_type(check, values[0]));
   check_input(check);
-  return {{check.name(y), shaped_like(check[x], target.resolve(asked_type(check, values[0])))}};
+  return {{check.name(y), shaped_like(check[x], type)}};
 }
 
 void submit_by_name(const Target& target, std::span<const Tensor> tensors, std::span<const Scalar> values,

@@ -21,10 +21,11 @@ Tensors run(const std::string& op, const Tensors& inputs, const Words& settings 
   return run_op(op, inputs, with_settings(settings));
 }
 
-void check_run_fails(const std::string& op, const Tensors& inputs, const Words& settings, const std::string& words) {
+void check_run_fails(const std::string& op, const Tensors& inputs, const Words& settings, const std::string& words,
+                     int status = 1) {
   const Scratch scratch;
   const Words command{"run", op, "--in", scratch.write("in", serialise(inputs)), "--out", scratch.write("out", "old")};
-  check_failed(octile(command, with_settings(settings)), 1, words);
+  check_failed(octile(command, with_settings(settings)), status, words);
   CHECK(scratch.read("out") == "old");
 }
 
@@ -132,7 +133,16 @@ TEST_CASE("run: cast") {
   const Reals unsaturated = run("cast", in, {"to=e5m2", "overflow=nosat"}).at("y").values();
   CHECK(unsaturated == Reals{448, 512, -INFINITY});
   CHECK(listed(run("cast", {{"x", tensor_of("F16", {}, {1})}}, {"to=bf16"})) == "y=BF16[]");
-  check_run_fails("cast", in, {}, "the option to is not set; set it to one of f32, f16");
+}
+
+TEST_CASE("run: options that no tensors could satisfy exit 2") {
+  const Tensors in{{"x", tensor_of("F32", {2}, {1, 2})}};
+  check_run_fails("cast", in, {}, "the option to is not set; set it to one of f32, f16", 2);
+  check_run_fails("quantize", in, {"fp8_max=0"}, "fp8_max is 0", 2);
+  check_run_fails("rms_norm", in, {"group_size=32"}, "group_size is 32, but format is none", 2);
+  check_run_fails("update_scale", {{"history", in.at("x")}, {"static_scale", tensor_of("F32", {1}, {1})}},
+                  {"margin=128"}, "margin is 128", 2);
+  check_run_fails("quantize", in, {"granularity=static"}, "static_scale is missing", 1);
 }
 
 TEST_CASE("run: update_scale") {
@@ -164,7 +174,6 @@ TEST_CASE("run: the four norms") {
   CHECK(error("swish_layer_norm", {sigmoid(-4), 7 * sigmoid(3)}) == "");
   CHECK(listed(run("layer_norm", in, {"format=fp8", "keep_unquantized=true", "stats=true", "scale_layout=e8m0"})) ==
         "mean=F32[1] q=F8_E4M3[1, 2] rstd=F32[1] scale=F8_E8M0[1, 1] y=F32[1, 2]");
-  check_run_fails("rms_norm", in, {"group_size=32"}, "group_size is 32, but format is none");
 }
 
 TEST_CASE("run: the backward passes take the norms' statistics") {
