@@ -182,6 +182,13 @@ TEST_CASE("norms: the variance is centred, so a large mean does not spoil it") {
       CAPTURE(width);
       CHECK(float_error(got.at("mean").elements, exact.mean, 1) == "");
       CHECK(float_error(got.at("rstd").elements, exact.rstd, 1) == "");
+
+      // The mean is rounded to f32, which shifts the whole row.
+      const Reals wanted = Norm::of(call).forward(norm_input(call));
+      const Reals y = got.at("y").values();
+      double worst = 0;
+      for (size_t index = 0; index < y.size(); ++index) worst = std::max(worst, std::abs(y[index] - wanted[index]));
+      CHECK(worst < 3e-7 * exact.mean[0] * exact.rstd[0]);
     }
   });
 }
