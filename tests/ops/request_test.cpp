@@ -91,7 +91,7 @@ TEST_CASE("a workspace grows with M only by a wide row's sums") {
                                                                                 .rstd = Tensor(nullptr, f32, {rows})});
   };
   CHECK(size(1 << 20, 4096) == size(0, 4096));
-  CHECK(size(1 << 20, 16384) == size(0, 16384) + (8 << 20));
+  CHECK(size(1 << 20, 32768) == size(0, 32768) + (8 << 20));
   CHECK(size(6, 0) == 0);
 }
 
@@ -100,7 +100,7 @@ TEST_CASE("trace gives the kernel of every stage") {
   CHECK(kernels_of("quantize x=f32[6,8] transpose=true granularity=row") == 2);
   CHECK(kernels_of("rms_norm x=f32[6,8] format=fp8 granularity=tensor") == 2);
   CHECK(kernels_of("rms_norm_backward x=f32[1,8] dy=f32[1,8] rstd=f32[1]") == 1);
-  CHECK(kernels_of("rms_norm_backward x=f32[1,8200] dy=f32[1,8200] rstd=f32[1] weight=f32[8200]") == 3);
+  CHECK(kernels_of("rms_norm_backward x=f32[1,16400] dy=f32[1,16400] rstd=f32[1] weight=f32[16400]") == 3);
 }
 
 TEST_CASE("empty input has a kernel only if some output has an element") {
