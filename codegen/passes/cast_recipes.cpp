@@ -72,8 +72,9 @@ Tile clamp_keeping_nan(trace::Tracer& tracer, const Tile& x, float limit) {
 /// costs over twice as much as mending the input; but no input gives infinity.
 Tile undo_saturation(trace::Tracer& tracer, const Tile& x, DType dtype) {
   const Format format = format_of(dtype);
-  const Tile over = overflows(cast(x, f32), dtype);
-  if (!format.has_infinity) return native_cast(tracer, select(over, NAN, x), dtype);
+  const Tile wide = cast(x, f32);
+  const Tile over = overflows(wide, dtype);
+  if (!format.has_infinity) return native_cast(tracer, select(over, NAN, wide), dtype);
   const Tile codes = bitcast(native_cast(tracer, x, dtype), i8);
   return bitcast(select(over, codes ^ (format.max_code ^ (format.max_code + 1)), codes), dtype);
 }

@@ -74,7 +74,9 @@ template <class Body> void for_each_variant(Vendor vendor, const Body& body) {
 
 TEST_CASE("the row ops' PTX has the native convert and wide accesses, and does not spill") {
   for_each_variant(Vendor::nvidia, [](const Target& target, const Variant& variant, const std::string& ptx) {
-    const bool from_f16 = variant.call.op == "cast" && variant.call.inputs.at("x").type() == f16;
+    // The fix-up for nosat has its values in f32 already.
+    const bool from_f16 = variant.call.op == "cast" && variant.call.inputs.at("x").type() == f16 &&
+                          !contains(variant.call.describe(), "overflow=nosat");
     for (const std::string format : {"e4m3", "e5m2"}) {
       const bool native = target.name != "sm_80" && variant.converts_to == format;
       CHECK((count_lines(ptx, "cvt.rn.satfinite." + format + "x2.f32") > 0) == (native && !from_f16));
