@@ -280,8 +280,8 @@ std::vector<NamedTensor> ForwardOp::outputs(const Target& target, std::span<cons
   return ForwardCall(*this, tensors, options).outputs(target);
 }
 
-void ForwardOp::submit(const Target& target, std::span<const Tensor> tensors, const ForwardOptions& options,
-                       const CallSink& sink) const {
+[[gnu::flatten]] void ForwardOp::submit(const Target& target, std::span<const Tensor> tensors,
+                                        const ForwardOptions& options, const CallSink& sink) const {
   const ForwardCall call(*this, tensors, options);
   call.check_outputs(target);
   call.submit(target, sink);

@@ -69,13 +69,15 @@ private:
   int enter() override {
     // Asking for the id of the current context would fail if there is none, and compute-sanitizer reports that.
     Handle current = nullptr;
-    driver_.get_current_context(&current);
+    ContextId id = 0;
+    if (driver_.get_current_context(&current) == success && current == context_ &&
+        driver_.get_context_id(nullptr, &id) == success && id == id_)
+      return already_current;
     if (!alive()) {
       throw DeviceError(fmt::format("the context in which {} was opened is gone: it was destroyed or reset, or this is "
                                     "a forked child; call Device::open again",
                                     name()));
     }
-    if (current == context_) return already_current;
     driver_.call(driver_.push_context, context_);
     return 0;
   }

@@ -57,7 +57,7 @@ public:
   Symbol<Status(Handle* context, int device)> retain_primary_context;
   Symbol<Status(Handle* context)> get_current_context;
   Symbol<Status(int* device)> get_current_device;
-  Symbol<Status(Handle context, ContextId* id)> get_context_id;
+  Symbol<Status(Handle context, ContextId* id)> get_context_id; ///< Null is the current context.
   Symbol<Status(Handle context)> push_context;
   Symbol<Status(Handle* context)> pop_context;
   Symbol<Status(unsigned count, int* options, void** values, Handle* link)> create_link;
