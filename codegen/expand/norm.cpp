@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include "codegen/expand/expansions.h"
@@ -17,10 +18,14 @@ Tile padded_mean_square(const Tile& h, const NormOptions& options) {
 
 Normalized expand_norm(const Tile& x, Centre centre, const Tile& weight, const NormOptions& options) {
   // A true division keeps the mean of a constant row exact, so that the row is centred to zero.
-  const Tile middle = centre == Centre::yes ? sum(x, -1, Keep::dims) / x.shape().back() : Tile();
+  const int64_t width = x.shape().back();
+  const Tile total = centre == Centre::yes ? sum(x, -1, Keep::dims) : Tile();
+  const Tile middle = total.present() ? total / width : Tile();
   const Tile h = middle.present() ? x - middle : x;
   const Tile rstd = rsqrt(padded_mean_square(h, options));
-  Tile y = h * rstd;
+  // What the division rounded away would shift a row whose mean is large. Putting it back costs nothing an element.
+  const bool rounded = middle.present() && !std::has_single_bit(static_cast<uint64_t>(width));
+  Tile y = rounded ? fma(h, rstd, fma(middle, width, -total) * (1 / static_cast<double>(width)) * rstd) : h * rstd;
   if (weight.present()) y = y * weight;
   if (options.bias.present()) y = y + options.bias;
   return {.values = y, .mean = middle, .rstd = rstd};

@@ -23,6 +23,13 @@ Tile sum_in_chunks(const Window& row, int64_t width, int64_t chunk, DType type,
   return reshape(sum(sums), {1, 1});
 }
 
+/// The last step of octile::normalize, to the bit.
+Tile normalized_by(const Statistics& known, const Tile& h, int64_t width) {
+  const Tile centred = known.mean.present() ? h - known.mean : h;
+  if (!known.mean.present() || std::has_single_bit(static_cast<uint64_t>(width))) return centred * known.rstd;
+  return fma(centred, known.rstd, fma(known.mean, width, -known.total) * (1 / static_cast<double>(width)) * known.rstd);
+}
+
 } // namespace
 
 int64_t chunk_width(const Target& target, int64_t width) {
@@ -69,7 +76,7 @@ Source::Values Source::compute(Loaded loaded, const Statistics& known) const {
   if (is_norm()) {
     Tile z;
     if (known.rstd.present()) {
-      z = (known.mean.present() ? loaded.h - known.mean : loaded.h) * known.rstd;
+      z = normalized_by(known, loaded.h, std::max<int64_t>(width, 1));
     } else {
       const Normalized whole = normalized(loaded.h);
       values.statistics = {whole.mean, whole.rstd};
@@ -93,7 +100,10 @@ Source::Values Source::compute(Loaded loaded, const Statistics& known) const {
 Statistics Source::measure_in_chunks(const Window& row) const {
   Statistics result;
   const auto h = [&](const Window& part) { return read(part, false).h; };
-  if (d.formula == Formula::layer_norm) result.mean = sum_in_chunks(row, width, chunk, f32, h) / width;
+  if (d.formula == Formula::layer_norm) {
+    result.total = sum_in_chunks(row, width, chunk, f32, h);
+    result.mean = result.total / width;
+  }
 
   const auto count = static_cast<double>(width);
   const Tile squares = sum_in_chunks(row, width, chunk, d.fast_math ? f16 : f32, [&](const Window& part) {
@@ -108,22 +118,25 @@ Statistics Source::measure_in_chunks(const Window& row) const {
 Statistics Source::measure(const Window& rows) const {
   const auto at_once = [&](const Window& some) {
     if (width > widest_row_of_a_block) return measure_in_chunks(some);
-    const Normalized whole = normalized(read(some, false).h);
-    return Statistics{whole.mean, whole.rstd};
+    const Tile h = read(some, false).h;
+    const Normalized whole = normalized(h);
+    return Statistics{whole.mean, whole.rstd, whole.mean.present() ? sum(h, -1, Keep::dims) : Tile()};
   };
   const int64_t step = rows_at_a_time(rows.rows(), width);
   if (step == rows.rows()) return at_once(rows);
 
   const int64_t turns = rows.rows() / step;
-  Var means = zeros({turns, step});
+  Var totals = zeros({turns, step});
   Var rstds = zeros({turns, step});
   for_range(0, ceil_div(rows.rows_inside(), step), 1, [&](Tile turn) {
     const Statistics some = at_once(rows.moved(turn * step, step));
     const Tile here = reshape(iota(turns), {turns, 1}) == cast(turn, i32);
-    if (some.mean.present()) means = select(here, reshape(some.mean, {1, step}), means);
+    if (some.total.present()) totals = select(here, reshape(some.total, {1, step}), totals);
     rstds = select(here, reshape(some.rstd, {1, step}), rstds);
   });
-  return {.mean = d.formula == Formula::layer_norm ? reshape(means, {-1, 1}) : Tile(), .rstd = reshape(rstds, {-1, 1})};
+  if (d.formula != Formula::layer_norm) return {.rstd = reshape(rstds, {-1, 1})};
+  const Tile total = reshape(totals, {-1, 1});
+  return {.mean = total / std::max<int64_t>(width, 1), .rstd = reshape(rstds, {-1, 1}), .total = total};
 }
 
 } // namespace octile::ops

@@ -19,9 +19,9 @@ inline constexpr int64_t widest_row_of_a_block = 16384;
 /// it depends on nothing else.
 int64_t chunk_width(const Target& target, int64_t width);
 
-/// For each row of a window, as a column. The RMS norm has no mean.
+/// For each row of a window, as a column. The RMS norm has no mean, and no `total` from which that was rounded.
 struct Statistics {
-  Tile mean, rstd;
+  Tile mean, rstd, total;
 };
 
 struct Source {

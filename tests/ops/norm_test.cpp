@@ -183,13 +183,22 @@ TEST_CASE("norms: the variance is centred, so a large mean does not spoil it") {
       CHECK(float_error(got.at("mean").elements, exact.mean, 1) == "");
       CHECK(float_error(got.at("rstd").elements, exact.rstd, 1) == "");
 
-      // The mean is rounded to f32, which shifts the whole row.
+      // The sum is rounded to f32, which shifts the whole row.
       const Reals wanted = Norm::of(call).forward(norm_input(call));
       const Reals y = got.at("y").values();
       double worst = 0;
       for (size_t index = 0; index < y.size(); ++index) worst = std::max(worst, std::abs(y[index] - wanted[index]));
       CHECK(worst < 3e-7 * exact.mean[0] * exact.rstd[0]);
     }
+  });
+}
+
+TEST_CASE("norms: 16-bit rows with a large mean keep the full accuracy") {
+  for_each_main_device([](Device device) {
+    for (const int64_t width : {769, 2880})
+      check_op(device,
+               {"layer_norm", {}, {{"x", HostTensor::of(f16, {16, width}, random_normal(16 * width, 1, 1000))}}});
+    check_op(device, {"layer_norm", {}, {{"x", HostTensor::of(bf16, {2, 20000}, random_normal(40000, 2, 1000, 4))}}});
   });
 }
 
