@@ -70,11 +70,10 @@ struct Description {
 
 private:
   template <class Self, class Visit> static constexpr void for_each_small(Self& d, Visit visit) {
-    [&](auto&... fields) {
-      (visit(fields), ...);
-    }(d.stage, d.formula, d.gate, d.granularity, d.scale_layout, d.scale_rounding, d.scale_apply, d.overflow,
-      d.round_residual, d.round_before_weight, d.round_before_quantize, d.fast_math, d.has_weight_offset,
-      d.unusual_limits);
+    [&](auto&... fields) { (visit(fields), ...); }(d.stage, d.formula, d.gate, d.granularity, d.scale_layout,
+                                                   d.scale_rounding, d.scale_apply, d.overflow, d.round_residual,
+                                                   d.round_before_weight, d.round_before_quantize, d.fast_math,
+                                                   d.has_weight_offset, d.unusual_limits);
   }
 };
 

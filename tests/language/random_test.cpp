@@ -71,7 +71,8 @@ TEST_CASE("random programs with a 16-bit sum compile when it is widened") {
     check_seed(seed, target.name, [&](const Script& script) -> std::string {
       const std::string text = script.trace(target).emit(Stage::mlir, target);
       if (!std::regex_search(text, narrow_sum)) return "";
-      const std::string wide = std::regex_replace(text, std::regex("as_written"), seed % 2 == 0 ? "widen" : "fast_math");
+      const std::string wide =
+          std::regex_replace(text, std::regex("as_written"), seed % 2 == 0 ? "widen" : "fast_math");
       return Program::parse(wide, "random.mlir").compile(target).code.empty() ? "there is no code" : "";
     });
   }
