@@ -57,6 +57,10 @@ TEST_CASE("random programs compute what the host does") {
 }
 
 TEST_CASE("the random programs that ptxas would assemble wrongly") {
+  // If the generator changes, these seeds give other programs.
+  REQUIRE(contains(random_script(30).text(), "v22: e4m3fn[3] = load("));
+  REQUIRE(contains(random_script(164).text(), "v21: i32[1, 1] = max(v20, 1)"));
+  REQUIRE(contains(random_script(1262).text(), "v9: e5m2[148, 8] = bitcast(v6)"));
   for_each_main_device([](Device device) {
     for (const uint64_t seed : {30, 164, 1262})
       check_seed(seed, device.name(), [&](const Script& script) { return script.check(device); });

@@ -36,7 +36,8 @@ oct.kernel @rms {
 // CHECK-NEXT: %[[CENTRED:.*]] = arith.subf %[[X]], %[[WIDE]]
 // CHECK-NEXT: arith.mulf %[[CENTRED]], %[[CENTRED]]
 // CHECK:      math.rsqrt
-// CHECK:      %[[UNIT:.*]] = arith.mulf %[[CENTRED]]
+// CHECK:      math.fma %[[MEAN]]
+// CHECK:      %[[UNIT:.*]] = math.fma %[[CENTRED]]
 // CHECK-NEXT: %[[Y:.*]] = arith.addf %[[UNIT]], %[[X]]
 // CHECK-NEXT: oct.store %[[Y]]
 oct.kernel @layer {
