@@ -33,7 +33,14 @@ template <class Result, class... Args> struct Symbol<Result(Args...)> {
   const char* name = "";
 
   explicit operator bool() const { return function != nullptr; }
-  Result operator()(Args... args) const { return function(args...); }
+
+  /// The signatures here have void* in place of the drivers' own pointer types.
+#ifdef __clang__
+  [[clang::no_sanitize("function")]]
+#endif
+  Result operator()(Args... args) const {
+    return function(args...);
+  }
 };
 
 /// A shared library. It is never closed.

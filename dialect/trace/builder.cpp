@@ -14,8 +14,8 @@ struct Restart {};
 using StaticDims = std::map<std::string, int64_t, std::less<>>;
 
 /// What a static dim reads as until a tensor names it: far from any extent that a user would write, no small multiple
-/// of another stand-in, and divisible by the usual group sizes.
-int64_t stand_in(size_t index) { return int64_t{4096} * (1'000'003 + (static_cast<int64_t>(index) * 2)); }
+/// of another stand-in, divisible by the usual group sizes, and small enough for a product of three to fit 64 bits.
+int64_t stand_in(size_t index) { return int64_t{1024} * (1987 + (static_cast<int64_t>(index) * 2)); }
 
 } // namespace
 
