@@ -33,14 +33,7 @@ template <class Result, class... Args> struct Symbol<Result(Args...)> {
   const char* name = "";
 
   explicit operator bool() const { return function != nullptr; }
-
-  /// The signatures here have void* in place of the drivers' own pointer types.
-#ifdef __clang__
-  [[clang::no_sanitize("function")]]
-#endif
-  Result operator()(Args... args) const {
-    return function(args...);
-  }
+  Result operator()(Args... args) const { return function(args...); }
 };
 
 /// A shared library. It is never closed.

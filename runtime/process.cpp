@@ -24,15 +24,27 @@ struct Turns {
   std::mutex mutex;
   std::condition_variable released;
   std::vector<Held> held;
+  Turns* older = nullptr;
 };
 
 constinit std::atomic<Turns*> current_turns{nullptr};
+
+/// A parent's may be in use by threads that the child lacks, so it cannot be freed. This keeps it from counting as a
+/// leak.
+constinit Turns* inherited_turns = nullptr;
+
+void start_afresh() {
+  Turns* parents = current_turns.exchange(nullptr);
+  if (parents == nullptr) return;
+  parents->older = inherited_turns;
+  inherited_turns = parents;
+}
 
 Turns& turns() {
   Turns* existing = current_turns.load();
   if (existing) return *existing;
   // The threads that hold turns do not exist in a child, so it starts afresh. Registering this twice is harmless.
-  pthread_atfork(nullptr, nullptr, [] { current_turns.store(nullptr); });
+  pthread_atfork(nullptr, nullptr, start_afresh);
   auto* fresh = new Turns;
   if (current_turns.compare_exchange_strong(existing, fresh)) return *fresh;
   delete fresh;

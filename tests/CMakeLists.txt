@@ -16,6 +16,9 @@ function(octile_add_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+# Like the real drivers, the stand-ins are called through pointers whose handle types are void*.
+set(stand_in_options -O1 $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+
 foreach(suite runtime simulator layout lit language ops tools)
   add_subdirectory(${suite})
 endforeach()

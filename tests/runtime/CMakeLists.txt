@@ -14,7 +14,7 @@ set_tests_properties(installed_hip_test PROPERTIES SKIP_REGULAR_EXPRESSION "skip
 set(stand_ins "${CMAKE_CURRENT_BINARY_DIR}/stand_ins")
 foreach(driver cuda hip)
   add_library(octile_${driver}_stand_in SHARED stand_ins/${driver}.cpp)
-  target_compile_options(octile_${driver}_stand_in PRIVATE -O1)
+  target_compile_options(octile_${driver}_stand_in PRIVATE ${stand_in_options})
   set_target_properties(octile_${driver}_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${stand_ins}")
 endforeach()
 set_target_properties(octile_cuda_stand_in PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)

@@ -2,7 +2,7 @@
 # constructor uses the first's StandIn, so their order matters.
 add_library(octile_graph_stand_in SHARED ../runtime/stand_ins/cuda.cpp graph_stand_in.cpp)
 target_include_directories(octile_graph_stand_in PRIVATE "${PROJECT_SOURCE_DIR}")
-target_compile_options(octile_graph_stand_in PRIVATE -O1)
+target_compile_options(octile_graph_stand_in PRIVATE ${stand_in_options})
 set_target_properties(octile_graph_stand_in PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/stand_in")
 
