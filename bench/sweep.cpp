@@ -153,8 +153,7 @@ template <class Visit> void for_each_field(ops::Schedule& s, const Visit& visit)
   visit("second_apart", s.second_apart);
   visit("early_weights", s.early_weights);
   visit("prefetch", s.prefetch);
-  visit("latency_bound", s.latency_bound);
-  visit("early_release", s.early_release);
+  visit("release_up_to", s.release_up_to);
 }
 
 struct Trial {

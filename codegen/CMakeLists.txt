@@ -1,5 +1,5 @@
 octile_add_room(octile_codegen
-  amd/amd.cpp amd/link.cpp nvidia/nvidia.cpp nvidia/ptxas_faults.cpp
+  amd/amd.cpp amd/link.cpp nvidia/latency.cpp nvidia/nvidia.cpp nvidia/ptxas_faults.cpp
   analysis/access.cpp analysis/exchange.cpp analysis/range.cpp analysis/widening.cpp
   emit/control_flow.cpp emit/convert.cpp emit/elementwise.cpp emit/emitter.cpp emit/maths.cpp emit/memory.cpp
   emit/packing.cpp emit/reduce.cpp emit/sharing.cpp

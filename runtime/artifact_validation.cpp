@@ -34,7 +34,6 @@ bool is_valid(const Key& key, const Parameter& parameter) {
   if (!is_parameter_type(type)) return false;
   if (source.kind == Kind::address) return type == i64 && rank_of(key, source) >= 0;
   if (source.kind == Kind::grid_offset) return type != f32 && source.axis < 3;
-  if (source.kind == Kind::dependent) return type == i32;
   if (source.kind == Kind::scalar && type == f32) return source.index < key.scalar_is_integer.size();
   return is_integer_argument(key, source);
 }

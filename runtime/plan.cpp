@@ -116,9 +116,7 @@ Plan::Stage Plan::digest(const Launch& launch, const Backend& backend) {
       stage.grid_offsets.push_back({source.axis, end, type});
       stage.reach[source.axis] = type == i32 ? INT32_MAX : INT64_MAX;
     }
-    if (source.kind == Quantity::Kind::dependent) {
-      stage.dependent_flags.push_back(end);
-    } else if (type == i64) {
+    if (type == i64) {
       stage.as_i64.push_back(copy);
     } else if (type == i32) {
       stage.as_i32.push_back(copy);
@@ -290,7 +288,6 @@ void Plan::launch(Backend& backend, const Module& module, const Stream& stream, 
     for (const Copy copy : stage.as_i32) put(parameters, copy.to, static_cast<int32_t>(read.at(copy.from)));
     for (const Copy copy : stage.integer_as_f32) put(parameters, copy.to, static_cast<float>(read.at(copy.from)));
     for (const Copy copy : stage.real_as_f32) put(parameters, copy.to, static_cast<float>(read.at<double>(copy.from)));
-    for (const uint32_t place : stage.dependent_flags) put(parameters, place, int32_t{stream.dependent_launch()});
 
     for (Grid origin{};;) {
       for (size_t axis = 0; axis < grid.size(); ++axis)

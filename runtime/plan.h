@@ -76,7 +76,6 @@ private:
   struct Stage {
     std::vector<Copy> as_i64, as_i32, integer_as_f32, real_as_f32;
     std::vector<GridOffset> grid_offsets;
-    std::vector<uint32_t> dependent_flags; ///< Their places among the parameters.
     uint32_t parameter_bytes = 0;
     std::vector<std::vector<Instruction>> grid;
     std::array<uint32_t, 3> piece{}; ///< The most blocks in one launch.

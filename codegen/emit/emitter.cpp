@@ -136,10 +136,6 @@ mlir::LogicalResult Emitter::emit(mlir::Operation* op) {
       .Case([&](oct::ReleaseOp) {
         if (target.has(Feature::dependent_launch)) machine.release_grid(b);
       })
-      .Case([&](oct::DependentOp flag) {
-        const bool possible = target.has(Feature::dependent_launch);
-        set(flag, {possible ? b.CreateIsNotNull(parameter({Quantity::Kind::dependent}, i32)) : b.getFalse()});
-      })
       .Case([&](oct::IotaOp iota) { emit_iota(*this, iota); })
       .Case([&](oct::BroadcastOp broadcast) { emit_broadcast(*this, broadcast); })
       .Case<oct::ReshapeOp, oct::TransposeOp>([&](auto renamed) { set(renamed, get(renamed.getSource())); })

@@ -72,6 +72,17 @@ public:
     return llvm::map_to_vector<8>(vector, [&](int64_t reg) { return inside(reg); });
   }
 
+  /// How many elements of a vector of this width lie before the view's edge, if that is known and there is one edge.
+  std::optional<int64_t> before_edge(int64_t width) const {
+    int64_t end = access_.shape[access_.unit_axis];
+    for (const ViewValues::Bound& bound : llvm::drop_end(own(access_.unit_axis).bounds)) {
+      auto* extent = llvm::dyn_cast<llvm::ConstantInt>(bound.extent);
+      if (bound.offset != b_.getInt64(0) || extent == nullptr) return std::nullopt;
+      end = std::min(end, extent->getSExtValue());
+    }
+    return end % width;
+  }
+
 private:
   const ViewValues::Axis& own(int axis) const { return view_.axes[access_.view_axis(axis)]; }
 
@@ -179,9 +190,10 @@ void emit_load(Emitter& e, const Access& access, oct::LoadOp op) {
     const auto whole = [&] {
       return llvm::map_to_vector<8>(batch.vectors, [&](const Vector& vector) { return read(vector[0], width); });
     };
+    const std::optional<int64_t> rest = batch.ragged ? addresses.before_edge(width) : std::nullopt;
     const auto edge = [&] {
       Registers elements(width, fill);
-      const Registers each = batch.edge_masks(addresses);
+      const Registers each = rest ? Registers() : batch.edge_masks(addresses);
       for (auto [value, mask, reg] : llvm::zip(elements, each, batch.vectors[0]))
         value =
             e.branch(mask, [&] { return e.packer.unpack(read(reg, 1), element); }, [&] { return Registers{fill}; })[0];
@@ -189,6 +201,13 @@ void emit_load(Emitter& e, const Access& access, oct::LoadOp op) {
     };
     for (const auto [vector, packed] : llvm::zip(batch.vectors, e.branch(batch.mask, whole, edge)))
       for (const auto [reg, value] : llvm::zip(vector, e.packer.unpack(packed, element))) result[reg] = value;
+
+    // Packing the edge's elements within their branch would wait for them there, ahead of all later loads.
+    for (const int64_t reg : llvm::ArrayRef(batch.vectors[0]).take_front(rest.value_or(0))) {
+      Value* at_edge = e.both(addresses.inside(batch.vectors[0][0]), e.b.CreateNot(batch.mask));
+      const auto alone = [&] { return e.packer.unpack(read(reg, 1), element); };
+      result[reg] = e.choose(at_edge, e.branch(at_edge, alone, [&] { return Registers{fill}; })[0], result[reg]);
+    }
   }
   e.set(op, result);
 }

@@ -3,6 +3,7 @@
 #include <llvm/Support/TargetSelect.h>
 
 #include "codegen/machine.h"
+#include "codegen/nvidia/latency.h"
 #include "codegen/nvidia/ptxas_faults.h"
 
 namespace octile::codegen {
@@ -129,7 +130,10 @@ public:
   const ClusterMachine* clusters() const override { return &clusters_; }
 
 private:
-  void before_selection(llvm::Module& module) const override { seal_fp8_words(module); }
+  void before_selection(llvm::Module& module) const override {
+    seal_fp8_words(module);
+    for (llvm::Function& function : module) shorten_latency(function);
+  }
 
   NvidiaClusters clusters_;
 };

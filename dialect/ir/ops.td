@@ -91,20 +91,10 @@ def Oct_GridOp : Oct_Op<"grid", [HasParent<"KernelOp">]> {
   let assemblyFormat = "$extents attr-dict `:` type($ids)";
 }
 
-def Oct_DependentOp : Oct_Op<"dependent", [Pure]> {
-  let summary = "whether this launch may start before the kernel ahead has ended";
-  let description = [{
-        %early = oct.dependent
-  }];
-  let results = (outs I1:$result);
-  let assemblyFormat = "attr-dict";
-  let hasVerifier = 0;
-}
-
-def Oct_ReleaseOp : Oct_Op<"release", [HasParent<"KernelOp">]> {
+def Oct_ReleaseOp : Oct_Op<"release"> {
   let summary = "lets the kernel behind start";
   let description = [{
-    Without it, `oct.await_grid` does. It changes no result, since that kernel waits for the whole of this one.
+    Where it is not reached, `oct.await_grid` does. It changes no result, since that kernel waits for the whole of this one.
 
         oct.release
   }];

@@ -296,14 +296,7 @@ void Builder::occupancy(int blocks, Where where) { tracer_->signature->occupancy
 
 void Builder::precision(Precision precision, Where where) { Signature::of(*tracer_, where).precision(precision); }
 
-Tile Builder::is_dependent(Where where) {
-  return tracer_->wrap(tracer_->create<oct::DependentOp>(where, tracer_->type(boolean)));
-}
-
-void Builder::release(Where where) {
-  Signature::of(*tracer_, where);
-  tracer_->create<oct::ReleaseOp>(where);
-}
+void Builder::release(Where where) { tracer_->create<oct::ReleaseOp>(where); }
 
 void Builder::require(bool condition, std::string_view message, Where where) {
   // A condition on a stand-in means nothing; it is tested again when the body restarts.

@@ -32,7 +32,6 @@ struct Quantity {
     stride = 3,      ///< Likewise, in elements.
     scalar = 4,      ///< Scalar `index`.
     grid_offset = 5, ///< Added to the block's index along `axis`: a grid past the device's limit runs in pieces.
-    dependent = 6,   ///< 1 if the stream allows dependent launch, and otherwise 0.
   };
   Kind kind = Kind::zero;
   uint8_t index = 0;

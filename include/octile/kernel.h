@@ -84,12 +84,9 @@ public:
   /// It holds for the whole kernel, and is Precision::widen by default.
   void precision(Precision precision, Where where = Where::current());
 
-  /// A boolean scalar: whether this launch may start before the kernel ahead has ended. If not, a prefetch only delays
-  /// the load that follows it.
-  Tile is_dependent(Where where = Where::current());
-
-  /// Lets the kernel behind start from here on, rather than once this one has waited for the kernel ahead. That hides
-  /// more of its launch, but a queue of large grids then crowds the chip. It changes no result.
+  /// Lets the kernel behind start before this one waits for the kernel ahead, rather than after. That hides
+  /// more of its launch, but a queue of large grids then crowds the chip, so it may stand in a `when`. Such a kernel
+  /// also computes its addresses before its own wait, which costs registers. It changes no result.
   void release(Where where = Where::current());
 
   /// Refuses the call, with the user's line and `message`, unless `condition` holds.

@@ -179,11 +179,13 @@ Schedule choose(const Target& /*target*/, const Call& call) {
   s.columns = width;
   s.rows = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(4096 / width, 1))));
   s.occupancy = width > 4096 ? 1 : 2;
-  s.parts = std::min(s.parts, processors * s.occupancy);
   // A thread holds as many elements as its registers allow, since few warps meet sooner at a sum.
-  const bool light = d.formula == Formula::rms_norm && d.gate == Gate::none && !tensor_named(call, "dresidual");
-  const int64_t each = width > 4096 ? 16 : (light ? 32 : 8);
+  const bool plain = d.gate == Gate::none && !tensor_named(call, "dresidual");
+  const bool full = s.rows * width == 4096;
+  int64_t each = width > 4096 || (plain && full) ? 16 : 8;
+  if (plain && d.formula == Formula::rms_norm && width <= 4096) each = s.rows > 1 ? 32 : ceil_div(width, 192);
   s.threads = static_cast<int>(s.rows > 1 ? 4096 / each : std::min<int64_t>(ceil_div(width, each), 512));
+  s.parts = std::min(s.parts, d.formula == Formula::layer_norm && full ? 256 : processors * s.occupancy);
   return s;
 }
 

@@ -127,10 +127,8 @@ private:
     const bool holds_first = with_first && !loops();
     const bool holds_second = with_second && holds(d_.width2);
     if (schedule_.prefetch > 0) {
-      when(schedule_.latency_bound ? Operand(k_.is_dependent()) : true, [&] {
-        if (holds_first) first_.prefetch(window);
-        if (holds_second) second_.prefetch(window2);
-      });
+      if (holds_first) first_.prefetch(window);
+      if (holds_second) second_.prefetch(window2);
     }
 
     std::optional<Source::Loaded> loaded;

@@ -28,19 +28,24 @@ void share_block(Schedule& s, int threads_of_a_row, int threads) {
   s.threads = static_cast<int>(s.rows) * threads_of_a_row;
 }
 
-/// Up to a block or two for each processor, only latency counts. With fewer still, a long row is worth a cluster.
-void for_one_wave(Schedule& s, const Target& target, int64_t vectors, bool few) {
-  s.latency_bound = true;
-  s.early_release = few && vectors <= narrow;
+/// Up to a block or two for each processor, only latency counts.
+void for_one_wave(Schedule& s, const Target& target, int64_t width) {
+  const int64_t vectors = ceil_div(width, 8);
   const int threads = threads_for(vectors, vectors <= narrow ? 1 : 2);
   share_block(s, threads, threads < warp ? 128 : threads);
-  if (target.max_cluster == 1) return;
-  if (few && vectors > 384) {
-    s.threads = 128;
-    s.cluster = vectors <= 1024 ? 4 : 8;
-  } else if (vectors > 1024) {
-    s.cluster = 2;
+  if (vectors <= narrow) s.release_up_to = width % 8 == 0 ? 256 : 16;
+  if (vectors > 1024 && target.max_cluster > 1) s.cluster = 2;
+}
+
+/// With fewer rows still, a long one is worth a cluster. A second input has its own blocks, and so takes half of them.
+void for_few_long_rows(Schedule& s, const Description& d, int64_t vectors) {
+  if (vectors > 1024) {
+    s.cluster = 8;
+    return;
   }
+  s.cluster = d.width2 > 0 ? 2 : 4;
+  s.threads = threads_for(vectors, s.cluster);
+  s.release_up_to = (d.width + d.width2) * s.cluster <= 16384 ? 32 : 8;
 }
 
 /// Enough bytes must be on their way while other rows wait for their sums. So the fewer bytes an element brings, and
@@ -74,8 +79,10 @@ Schedule for_rows_of_a_block(const Target& target, const Call& call, int64_t wid
   const Tensor x = tensor_named(call, "x");
   Schedule s{.second_apart = true};
   const auto rows_up_to = [&](int64_t limit) { return x.rank == 2 && s.serves_up_to(x.shape[0], limit); };
-  if (const bool few = rows_up_to(width <= 8 * narrow ? 8 : 32); few || rows_up_to(256))
-    for_one_wave(s, target, ceil_div(width, 8), few);
+  if (width > 8 * narrow && target.max_cluster > 1 && rows_up_to(32))
+    for_few_long_rows(s, Description::of(call.constants), ceil_div(width, 8));
+  else if (rows_up_to(256))
+    for_one_wave(s, target, width);
   else
     for_many_rows(s, target, call, ceil_div(width, 8));
   return s;

@@ -36,11 +36,8 @@ struct Schedule {
   /// ahead.
   int prefetch = 1;
 
-  /// Only latency counts, so a launch that is not a dependent skips the prefetch.
-  bool latency_bound = false;
-
-  /// The next kernel may start at once.
-  bool early_release = false;
+  /// With up to this many rows, the next kernel may start at once.
+  int64_t release_up_to = 0;
 
   /// Whether extent <= limit. The range shrinks to those with the same answer.
   bool serves_up_to(int64_t extent, int64_t limit) {
@@ -58,7 +55,10 @@ struct Schedule {
     k.threads(threads);
     k.cluster(cluster);
     k.occupancy(occupancy);
-    if (early_release) k.release();
+    if (release_up_to >= most)
+      k.release();
+    else if (release_up_to > 0)
+      when(extent <= release_up_to, [&] { k.release(); });
   }
 };
 

@@ -90,21 +90,6 @@ TEST_CASE("occupancy reaches the assembler, within what a processor holds") {
   CHECK(contains(message_of([&] { code("sm_90a", Stage::ptx, 0); }), "the occupancy cannot be 0 blocks"));
 }
 
-TEST_CASE("a kernel knows whether it is launched as a dependent") {
-  const Kernel tell("tell", [](Builder& k) {
-    const View answer = k.output("answer", {});
-    k.release();
-    store(answer, cast(k.is_dependent(), i32));
-  });
-  for_each_device([&](Device device) {
-    const Array answer(device, i32, {});
-    for (const bool dependent : {true, false}) {
-      tell(device.stream().with_dependent_launch(dependent), answer);
-      CHECK(download(answer).elements[0] == (dependent && device.target().has(Feature::dependent_launch) ? 1 : 0));
-    }
-  });
-}
-
 TEST_CASE("the next kernel is released after the wait, or else where the kernel says") {
   const Target target = Target::named("sm_90a");
   for (const bool early : {false, true}) {
@@ -117,6 +102,58 @@ TEST_CASE("the next kernel is released after the wait, or else where the kernel 
     REQUIRE(contains(ptx, "launch_dependents"));
     CHECK((ptx.rfind("launch_dependents") < ptx.find("griddepcontrol.wait")) == early);
   }
+}
+
+const Kernel scale_rows("scale_rows", [](Builder& k) {
+  const Dim rows = k.dim("rows");
+  const View x = k.input("x", {rows, 256});
+  const View y = k.output("y", {rows, 256});
+  const Tile factor = k.scalar("factor");
+  when(rows <= 2, [&] { k.release(); });
+  const auto [row] = k.grid(rows);
+  store(y[row], load(x[row]) * (factor + 1));
+});
+
+TEST_CASE("a load that is needed only after a barrier is issued with the first ones") {
+  const Target target = Target::named("sm_90a");
+  for (const int64_t width : {256, 4096}) {
+    const Kernel weigh("weigh", [&](Builder& k) {
+      const View x = k.input("x", {width});
+      const View weight = k.input("weight", {width});
+      const View y = k.output("y", {width});
+      k.threads(static_cast<int>(width / 8));
+      const Tile values = load(x);
+      const Tile squares = values * values;
+      const Tile weights = load(weight);
+      store(y, sum(squares) * weights);
+    });
+    const Tensor vector(nullptr, f32, {width});
+    const std::string ptx = weigh.trace(target, vector, vector, vector).emit(Stage::ptx, target);
+    const size_t seal = ptx.find("@never trap");
+    REQUIRE((seal != std::string::npos) == (width == 4096));
+    if (width == 256) continue;
+    CHECK(ptx.rfind("ld.global") < seal);
+    CHECK(ptx.find("mul.rn.f32") > seal);
+  }
+}
+
+TEST_CASE("a kernel that may release early has its addresses ready before its wait") {
+  const Target target = Target::named("sm_90a");
+  const Tensor matrix(nullptr, f32, {2, 256});
+  const std::string ptx = scale_rows.trace(target, matrix, matrix, 1.0F).emit(Stage::ptx, target);
+  const size_t wait = ptx.find("griddepcontrol.wait");
+  CHECK(ptx.find("launch_dependents") < wait);
+  CHECK(ptx.rfind("launch_dependents") > wait);
+  for (const char* early : {"ld.param", "mul.lo.s64", "add.s64", "add.rn.f32"}) CHECK(ptx.rfind(early) < wait);
+
+  for_each_device([&](Device device) {
+    for (const int64_t rows : {2, 3}) {
+      const Array x(device, f32, {rows, 256}, std::vector<float>(rows * 256, 3));
+      const Array y(device, f32, {rows, 256});
+      scale_rows(device.stream(), x, y, 1.0F);
+      CHECK(y.read() == std::vector<float>(rows * 256, 6));
+    }
+  });
 }
 
 } // namespace

@@ -152,8 +152,6 @@ oct.kernel @options threads 64 precision fast_math {
 
 // CHECK-LABEL: @hints threads 64 cluster 2 occupancy 3
 // CHECK-NEXT: oct.release
-// CHECK-NEXT: = oct.dependent
 oct.kernel @hints threads 64 cluster 2 occupancy 3 {
   oct.release
-  %0 = oct.dependent
 }
