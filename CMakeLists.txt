@@ -16,14 +16,21 @@ add_subdirectory(dialect)
 add_subdirectory(codegen)
 add_subdirectory(ops)
 
-add_library(octile SHARED)
+# Each library is whole by itself, so a program links one or the other.
+add_library(octile SHARED ops/trace.cpp)
 add_library(Octile::octile ALIAS octile)
-target_link_libraries(octile
-  PUBLIC octile_headers
-  PRIVATE octile_runtime octile_simulator octile_layout octile_dialect octile_codegen octile_ops_host octile_ops_kernels)
-# The build ID is part of the disk cache's key. LLVM's globals do not survive being unloaded, hence nodelete.
-target_link_options(octile PRIVATE
-  LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--build-id LINKER:-z,defs LINKER:-z,nodelete)
+target_link_libraries(octile PRIVATE octile_simulator octile_layout octile_dialect octile_codegen octile_ops_kernels)
+
+add_library(octile_runtime SHARED ops/no_library.cpp runtime/no_simulator.cpp)
+add_library(Octile::runtime ALIAS octile_runtime)
+
+foreach(library octile octile_runtime)
+  target_link_libraries(${library} PUBLIC octile_headers PRIVATE octile_runtime_core octile_ops_host)
+  # The build ID is part of the disk cache's key. Neither LLVM's globals nor loaded kernels survive being unloaded, hence
+  # nodelete.
+  target_link_options(${library} PRIVATE
+    LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--build-id LINKER:-z,defs LINKER:-z,nodelete)
+endforeach()
 
 enable_testing()
 add_subdirectory(tools)

@@ -15,11 +15,14 @@ struct Kernel::State {
   using Tracing = std::function<Program(const Target&, const Call&)>;
 
   State(std::string name, Tracing tracing)
-      : trace(std::move(tracing)), dispatcher(std::move(name), [this](const Target& target, const Call& call) {
+      : name(name), trace(std::move(tracing)),
+        dispatcher(std::move(name), [this](const Target& target, const Call& call) {
           const auto program = std::make_shared<Program>(trace(target, call));
-          return Recipe{identity_of(*program, target), [program, target] { return program->compile(target); }};
+          return Recipe{identity_of(*program, target), [program, target] { return program->compile(target); },
+                        program->body()};
         }) {}
 
+  std::string name;
   Tracing trace;
   Dispatcher dispatcher;
 };
@@ -39,6 +42,7 @@ Kernel::Kernel(const Program& program)
         return copy;
       })) {}
 
+const std::string& Kernel::name() const { return state_->name; }
 void Kernel::launch(const Stream& stream, const Call& call) const { state_->dispatcher.launch(stream, call); }
 void Kernel::prepare(Device device, const Call& call) const { state_->dispatcher.prepare(device, call); }
 Program Kernel::trace(const Target& target, const Call& call) const { return state_->trace(target, call); }

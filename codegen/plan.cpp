@@ -25,6 +25,14 @@ int64_t most_alignment_of(oct::TensorOp tensor) {
   return elements * element;
 }
 
+TensorClass class_of(oct::TensorOp tensor) {
+  return {.dtype = oct::dtype_of(tensor.getResult()),
+          .rank = static_cast<int8_t>(oct::rank_of(tensor)),
+          .unit_axis = static_cast<int8_t>(unit_axis_of(tensor)),
+          .alignment = static_cast<uint8_t>(tensor.getAlign()),
+          .same_as = static_cast<int8_t>(tensor.getSameAs() ? tensor.getSameAsAttr().getInt() : -1)};
+}
+
 /// The verifier has made sure that there is one.
 Expression expression_of(mlir::Value value) { return oct::launch_expression(value).value_or(Expression()); }
 
@@ -80,7 +88,7 @@ void check_class(oct::TensorOp op, const Call& call, std::string_view kernel) {
     refuse(fmt::format("is aligned to {} bytes; pass a tensor whose address and ? strides are multiples of {} bytes",
                        alignment, op.getAlign()));
   }
-  if (kind.same_as != (op.getSameAs() ? op.getSameAsAttr().getInt() : -1))
+  if (kind.same_as != class_of(op).same_as)
     refuse("does not share memory as the kernel declares with same_as; pass the same tensor there, and only there");
 }
 
@@ -94,9 +102,12 @@ Artifact plan_of(oct::KernelOp kernel) {
     if (auto tensor = llvm::dyn_cast<oct::TensorOp>(op)) {
       plan.tensors.resize(std::max<size_t>(plan.tensors.size(), tensor.getPosition() + 1));
       plan.tensors[tensor.getPosition()] = {tensor.getName().str(), tensor.getUse() != oct::Use::input};
+      plan.key.tensors.resize(plan.tensors.size());
+      plan.key.tensors[tensor.getPosition()] = class_of(tensor);
       guard_tensor(tensor, plan);
     } else if (auto scalar = llvm::dyn_cast<oct::ScalarOp>(op)) {
       plan.scalars.push_back({scalar.getName().str(), oct::dtype_of(scalar.getResult())});
+      plan.key.scalar_is_integer.push_back(is_integer(plan.scalars.back().type));
     } else if (auto dim = llvm::dyn_cast<oct::DimOp>(op); dim && (dim.getMin() || dim.getMax())) {
       plan.guards.push_back({.value = oct::source_of(dim).value_or(Quantity()),
                              .min = static_cast<int64_t>(dim.getMin().value_or(0)),

@@ -7,6 +7,7 @@
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/Support/BLAKE3.h>
 #include <mlir/IR/Verifier.h>
+#include <mlir/Parser/Parser.h>
 
 #include "codegen/emit/emit.h"
 #include "codegen/passes/passes.h"
@@ -50,6 +51,17 @@ std::string text_of(mlir::ModuleOp module, bool with_locations) {
   llvm::raw_string_ostream stream(text);
   module.print(stream, mlir::OpPrintingFlags().enableDebugInfo(with_locations).assumeVerified());
   return text + "\n";
+}
+
+std::string hash_of(const std::string& text) {
+  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text)), true);
+}
+
+void forget_strides(oct::KernelOp kernel) {
+  for (oct::TensorOp tensor : kernel.getOps<oct::TensorOp>()) {
+    tensor.setStrides(llvm::SmallVector<int64_t>(tensor.getStrides().size(), oct::dynamic));
+    tensor.setAlign(size_of(oct::dtype_of(tensor.getResult())));
+  }
 }
 
 /// A kernel as optimised LLVM IR.
@@ -154,8 +166,11 @@ std::string Program::emit(Stage stage, const Target& target) const {
   return Lowered(state_->kernel(), real).assembly();
 }
 
+Artifact Program::plan() const { return codegen::plan_of(state_->kernel()); }
+
 Artifact Program::compile(const Target& target) const {
-  Artifact artifact = codegen::plan_of(state_->kernel());
+  Artifact artifact = plan();
+  artifact.source = text_of(*state_->module, false);
   artifact.target = target.full_name();
   Lowered lowered(state_->kernel(), target);
   Launch launch = lowered.launch();
@@ -166,8 +181,24 @@ Artifact Program::compile(const Target& target) const {
 }
 
 std::string Program::fingerprint(const Target& target) const {
-  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text_of(*state_->module, target.simulated))),
-                     true);
+  return hash_of(text_of(*state_->module, target.simulated));
+}
+
+// A copy in the same context could not go to another thread.
+Program Program::generalised() const {
+  auto state = std::make_unique<State>();
+  state->module = mlir::parseSourceString<mlir::ModuleOp>(text(), state->context.get());
+  if (!state->module)
+    throw InternalError(fmt::format("the text of {} cannot be read back; please report this", name()));
+  forget_strides(state->kernel());
+  return Program(std::move(state));
+}
+
+std::string Program::body() const {
+  mlir::OwningOpRef<mlir::ModuleOp> copy = state_->module->clone();
+  forget_strides(llvm::cast<oct::KernelOp>(copy->getBody()->front()));
+  copy->walk([](oct::TensorOp tensor) { tensor.removeSameAsAttr(); });
+  return hash_of(text_of(*copy, false));
 }
 
 } // namespace octile

@@ -1,9 +1,10 @@
-# The host half: the op table, argument checks, typed calls and the C API. Only trace.cpp needs the compiler.
+# The host half: the op table, argument checks, typed calls and the C API. It needs no compiler.
 octile_add_room(octile_ops_host
   host/backward.cpp
   host/c_api.cpp
   host/cast.cpp
   host/check.cpp
+  host/compile_line.cpp
   host/dequantize.cpp
   host/forward.cpp
   host/fused_rms_fp8_group_quant.cpp
@@ -13,9 +14,9 @@ octile_add_room(octile_ops_host
   host/request.cpp
   host/rows.cpp
   host/scales.cpp
+  host/signature.cpp
   host/silu_mul.cpp
   host/table.cpp
-  host/trace.cpp
   host/update_scale.cpp)
 
 add_subdirectory(kernels)

@@ -9,7 +9,7 @@
 
 namespace octile::ops {
 
-/// The compiler for the op of this name.
+/// The compiler for the op of this name. In liboctile_runtime it is empty.
 RecipeSource library_source(std::string_view op);
 
 } // namespace octile::ops

@@ -1,8 +1,11 @@
-octile_add_room(octile_runtime
-  array.cpp artifact_format.cpp artifact_validation.cpp device.cpp disk_cache.cpp dispatcher.cpp driver.cpp dtype.cpp
-  elements.cpp gpu_backend.cpp overlap.cpp plan.cpp process.cpp refusals.cpp survey.cpp target.cpp tensor.cpp
+octile_add_room(octile_runtime_core
+  array.cpp artifact_format.cpp artifact_validation.cpp bundle.cpp bundle_format.cpp bundle_search.cpp describe.cpp
+  device.cpp disk_cache.cpp dispatcher.cpp driver.cpp dtype.cpp elements.cpp file.cpp gpu_backend.cpp overlap.cpp plan.cpp
+  process.cpp refusals.cpp survey.cpp target.cpp tensor.cpp
   cuda/backend.cpp cuda/driver.cpp hip/backend.cpp hip/driver.cpp)
 
 find_path(OCTILE_XXHASH_INCLUDE xxhash.h REQUIRED)
-target_include_directories(octile_runtime SYSTEM PRIVATE "${OCTILE_XXHASH_INCLUDE}")
-target_link_libraries(octile_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+find_path(OCTILE_ZSTD_INCLUDE zstd.h REQUIRED)
+find_library(OCTILE_ZSTD_STATIC NAMES libzstd.a zstd REQUIRED)
+target_include_directories(octile_runtime_core SYSTEM PRIVATE "${OCTILE_XXHASH_INCLUDE}" "${OCTILE_ZSTD_INCLUDE}")
+target_link_libraries(octile_runtime_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} "${OCTILE_ZSTD_STATIC}")

@@ -1,12 +1,14 @@
 #include "runtime/artifact_format.h"
 
-#include <bit>
+#include <zstd.h>
+#include <zstd_errors.h>
+
 #include <concepts>
-#include <cstring>
 #include <type_traits>
 #include <utility>
 
 #include "runtime/artifact_validation.h"
+#include "runtime/bytes.h"
 #include "runtime/hash.h"
 
 namespace octile::runtime {
@@ -16,7 +18,9 @@ constexpr std::string_view magic = "OCTILE";
 constexpr uint16_t version = 1;
 constexpr size_t checksum_offset = magic.size() + sizeof version;
 constexpr size_t header_bytes = checksum_offset + sizeof(uint64_t);
-static_assert(std::endian::native == std::endian::little);
+
+/// A plan has a few hundred. Each takes more memory than it has bytes.
+constexpr size_t max_list_length = 4096;
 
 template <class T, class Plain>
 concept Is = std::same_as<std::remove_const_t<T>, Plain>;
@@ -37,9 +41,11 @@ void fields(Is<Launch> auto& v, auto each) {
   each(v.symbol, v.parameters, v.grid, v.threads, v.shared_bytes, v.waits_for_grid, v.cluster);
 }
 void fields(Is<Artifact> auto& v, auto each) {
-  each(v.key, v.target, v.tensors, v.scalars, v.guards, v.launches, v.format, v.code, v.equations);
+  each(v.key, v.target, v.tensors, v.scalars, v.guards, v.launches, v.format, v.code, v.equations, v.source);
 }
-void fields(Is<StoredArtifact> auto& v, auto each) { each(v.identity, v.assembler, v.artifact); }
+void fields(Is<StoredArtifact> auto& v, auto each) {
+  each(v.identity, v.assembler, v.artifact, v.body, v.ptx, v.compile_microseconds);
+}
 
 template <class T>
 concept Number = std::integral<T> || std::is_enum_v<T>;
@@ -108,10 +114,12 @@ template <class T> T decode(std::string_view in) {
       uint64_t tag = 0;
       const auto read = [&]<class Field>(Field& field) {
         if (++tag != wanted) return;
-        if constexpr (List<Field>)
+        if constexpr (List<Field>) {
+          if (field.size() == max_list_length) throw FormatError("a list is too long");
           field.push_back(decode<typename Field::value_type>(in.substr(0, length)));
-        else
+        } else {
           field = decode<Field>(in.substr(0, length));
+        }
       };
       fields(value, [&](auto&... field) { (read(field), ...); });
       in.remove_prefix(length);
@@ -120,27 +128,38 @@ template <class T> T decode(std::string_view in) {
   }
 }
 
-template <class T> void write_fixed(std::string& out, T value) {
-  out.append(reinterpret_cast<const char*>(&value), sizeof value);
+std::string packed(std::string_view text) {
+  if (text.empty()) return {};
+  std::string frame(ZSTD_compressBound(text.size()), '\0');
+  const size_t size = ZSTD_compress(frame.data(), frame.size(), text.data(), text.size(), 1);
+  if (ZSTD_isError(size) != 0) throw std::bad_alloc();
+  frame.resize(size);
+  return frame;
 }
 
-template <class T> T read_fixed(std::string_view bytes, size_t offset) {
-  T value;
-  std::memcpy(&value, bytes.data() + offset, sizeof value);
-  return value;
+/// The text grows as it arrives, since the size that a frame states may be false.
+std::string unpacked(std::string_view frame) {
+  if (frame.empty()) return {};
+  const uint64_t stated = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (stated > max_artifact_bytes) throw FormatError("its code is not packed, or is too long");
+  for (uint64_t room = std::min<uint64_t>(stated, 64 * frame.size());; room = std::min(stated, 4 * room)) {
+    std::string text(room, '\0');
+    const size_t size = ZSTD_decompress(text.data(), text.size(), frame.data(), frame.size());
+    if (size == stated) return text;
+    if (room == stated || ZSTD_getErrorCode(size) != ZSTD_error_dstSize_tooSmall)
+      throw FormatError("its code cannot be unpacked");
+  }
 }
 
 } // namespace
 
-std::string serialize(const StoredArtifact& stored) {
+std::string serialize(StoredArtifact stored) {
+  for (std::string* text : {&stored.artifact.code, &stored.artifact.source, &stored.ptx}) *text = packed(*text);
   const std::string record = encode(stored);
-  std::string out(magic);
-  write_fixed(out, version);
-  write_fixed(out, hash_bytes(record));
-  return out + record;
+  return std::string(magic).append(bytes_of(version)).append(bytes_of(hash_bytes(record))).append(record);
 }
 
-StoredArtifact deserialize(std::string_view bytes) {
+StoredArtifact deserialize(std::string_view bytes, Depth depth) {
   if (bytes.size() < header_bytes || !bytes.starts_with(magic)) throw FormatError("it is not an Octile artifact");
   if (const auto found = read_fixed<uint16_t>(bytes, magic.size()); found != version) {
     throw FormatError("it has format version " + std::to_string(found) + ", and this Octile reads version " +
@@ -151,6 +170,8 @@ StoredArtifact deserialize(std::string_view bytes) {
 
   auto stored = decode<StoredArtifact>(record);
   if (const auto flaw = find_flaw(stored.artifact)) throw FormatError(*flaw);
+  stored.artifact.code = depth >= Depth::code ? unpacked(stored.artifact.code) : "";
+  for (std::string* text : {&stored.artifact.source, &stored.ptx}) *text = depth == Depth::all ? unpacked(*text) : "";
   return stored;
 }
 

@@ -1,14 +1,8 @@
 #pragma once
 
-// Artifacts as bytes.
-//
-//     file    = "OCTILE" version:u16 checksum:u64 record      little-endian; XXH3-64 of the record
-//     record  = { tag:varint length:varint value }
-//     value   = a zigzag varint | the bytes of a string | record
-//
-// A list repeats its tag. A reader skips tags that it does not know, and a missing field keeps its default, so a field
-// can be added freely. One that an older reader must not ignore needs a new version.
+// Artifacts as bytes: a cache entry, or one variant in a bundle. docs/formats.md describes them.
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -23,18 +17,31 @@ public:
   using Error::Error;
 };
 
-/// What a file holds: an artifact, and what besides its key and target tells it from any other.
+/// An artifact, and what besides its key and target tells it from any other.
 struct StoredArtifact {
   std::string identity;  ///< Recipe::identity.
-  std::string assembler; ///< Backend::assembler_version.
+  std::string assembler; ///< What made the cubin, or for the cache Backend::assembler_version.
   Artifact artifact;
+  std::string body;                 ///< Recipe::body.
+  std::string ptx;                  ///< What a cubin was made from.
+  int64_t compile_microseconds = 0; ///< With assembling. Only the cache records it.
 
   bool operator==(const StoredArtifact&) const = default;
 };
 
-std::string serialize(const StoredArtifact& stored);
+/// How much to unpack. Each includes those before it, and the fields left out are empty.
+enum class Depth : uint8_t {
+  plan,
+  code, ///< Artifact::code.
+  all,  ///< Artifact::source and StoredArtifact::ptx.
+};
 
-/// Throws FormatError unless the bytes are whole and the artifact is valid.
-StoredArtifact deserialize(std::string_view bytes);
+/// Neither the bytes nor any field, unpacked, is longer.
+inline constexpr size_t max_artifact_bytes = size_t{256} << 20;
+
+std::string serialize(StoredArtifact stored);
+
+/// Throws FormatError unless all the bytes are whole and the artifact is valid.
+StoredArtifact deserialize(std::string_view bytes, Depth depth = Depth::all);
 
 } // namespace octile::runtime

@@ -66,7 +66,11 @@ public:
   virtual void copy_to_host(void* host, const void* device, size_t bytes) = 0;
 };
 
-/// A new simulated device. The library that is linked defines this, since the runtime itself has no LLVM.
+// The library that is linked defines these, since the runtime itself has no LLVM.
+
+bool has_simulator();
+
+/// A new simulated device.
 std::unique_ptr<Backend> make_simulator(const Target& target);
 
 } // namespace octile::runtime

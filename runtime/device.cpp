@@ -75,9 +75,15 @@ Device Device::open(std::string_view name) {
 }
 
 Device Device::open_default() {
-  for (const GpuKind& kind : gpu_kinds)
-    for (const DeviceInfo& gpu : list_gpus(kind))
+  std::string reasons;
+  for (const GpuKind& kind : gpu_kinds) {
+    for (const DeviceInfo& gpu : list_gpus(kind)) {
       if (!gpu.target.empty()) return open(gpu.name);
+      reasons += fmt::format("\n  {}: {}", gpu.name, gpu.description);
+    }
+  }
+  if (!runtime::has_simulator())
+    throw DeviceError("no GPU can be used, and liboctile_runtime has no simulator:" + reasons);
 
   static constinit std::atomic<bool> told{false};
   if (!told.exchange(true))
@@ -97,6 +103,7 @@ std::vector<DeviceInfo> list_devices() {
   std::vector<DeviceInfo> devices;
   for (const GpuKind& kind : gpu_kinds)
     for (DeviceInfo& gpu : list_gpus(kind)) devices.push_back(std::move(gpu));
+  if (!runtime::has_simulator()) return devices;
   for (const Target& target : Target::all())
     devices.push_back({.name = "sim:" + target.name, .target = target.name, .description = "simulated on the CPU"});
   return devices;

@@ -21,8 +21,8 @@ public:
   /// Nothing if the file is missing, damaged, or holds something else.
   std::optional<Artifact> read() const;
 
-  /// Replaces what is there. A failure is a warning, given once for a folder.
-  void write(const Artifact& artifact) const;
+  /// Replaces what is there, with this identity and assembler. A failure is a warning, given once for a folder.
+  void write(StoredArtifact stored) const;
 
 private:
   StoredArtifact label_; ///< Its artifact has only a key and a target.

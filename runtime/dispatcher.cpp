@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <optional>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "octile/error.h"
 #include "runtime/artifact_validation.h"
 #include "runtime/backend.h"
+#include "runtime/bundle_search.h"
 #include "runtime/disk_cache.h"
 #include "runtime/hash.h"
 #include "runtime/plan.h"
@@ -28,6 +30,7 @@ namespace {
 
 constinit std::atomic<uint64_t> compiles{0};
 constinit std::atomic<uint64_t> disk_hits{0};
+constinit std::atomic<uint64_t> bundle_hits{0};
 
 /// An artifact, loaded on one backend. It never moves, so its module may point into the artifact.
 struct Variant {
@@ -59,17 +62,10 @@ std::string describe(const Call& call) {
 
 /// Runs the compiler, and refuses the call if even the code made for it does not serve it.
 Artifact compile(const Recipe& recipe, const Key& key, const Backend& backend, const Call& call) {
-  const std::string target = backend.target().full_name();
-  if (!jit_allowed()) {
-    throw UsageError(
-        fmt::format("{}: the cache in '{}' has no code for {} on {}, and OCTILE_JIT=off forbids compiling it; "
-                    "run this call once without OCTILE_JIT",
-                    key.kernel, runtime::cache_directory(), describe(call), target));
-  }
   Artifact artifact = recipe.compile();
   ++compiles;
   artifact.key = key;
-  artifact.target = target;
+  artifact.target = backend.target().full_name();
 
   if (artifact.tensors.size() > call.tensors.size() || artifact.scalars.size() > call.scalars.size()) {
     throw UsageError(fmt::format("{}: the kernel takes {} tensors and {} scalars, but the call has {} and {}; pass "
@@ -117,8 +113,14 @@ struct Dispatcher::State {
 
   [[gnu::noinline]] const Variant& add(Backend& backend, const Call& call, const Survey& survey);
 
+  const Variant& adopt(runtime::Bundled found, Backend& backend, const Key& key, const Survey& survey);
+  const Variant& build(const Recipe& recipe, const runtime::CacheEntry& entry, Backend& backend, const Key& key,
+                       const Call& call, const Survey& survey);
+  [[noreturn]] void refuse_miss(const runtime::BundleSearch& bundles, const Target& target, const Call& call) const;
+
   std::string kernel;
   RecipeSource source;
+  std::optional<LibraryOp> library_op;
   std::array<runtime::GrowingList<Variant>, size_t{1} << bucket_bits> buckets;
 };
 
@@ -130,27 +132,93 @@ const Variant& Dispatcher::State::add(Backend& backend, const Call& call, const 
   if (const Variant* added_meanwhile = find(backend, call, survey)) return *added_meanwhile;
 
   const Key key = runtime::key_of(kernel, call);
-  const Recipe recipe = source(backend.target(), call);
-  const runtime::CacheEntry entry(key, target, recipe.identity, backend.assembler_version());
-  if (std::optional<Artifact> stored = entry.read()) {
-    Plan plan(std::move(*stored), backend);
-    if (plan.serves(call)) {
-      const Variant& variant = bucket_of(survey).append(backend, survey, std::move(plan));
-      ++disk_hits;
-      return variant;
-    }
-  }
+  const std::optional<Recipe> recipe = source ? std::optional(source(backend.target(), call)) : std::nullopt;
+  const runtime::BundleSearch bundles(key, call, [&](const runtime::StoredArtifact& stored) {
+    if (recipe ? stored.body != recipe->body : stored.body.empty() != library_op.has_value()) return false;
+    Artifact artifact = stored.artifact;
+    artifact.key = key;
+    return Plan(std::move(artifact), backend).serves(call);
+  });
+  if (const auto found = bundles.find(backend.target())) return adopt(*found, backend, key, survey);
 
-  Artifact artifact = compile(recipe, key, backend, call);
-  backend.assemble(artifact);
+  if (recipe) {
+    const runtime::CacheEntry entry(key, target, recipe->identity, backend.assembler_version());
+    if (std::optional<Artifact> stored = entry.read()) {
+      if (Plan plan(std::move(*stored), backend); plan.serves(call)) {
+        const Variant& variant = bucket_of(survey).append(backend, survey, std::move(plan));
+        ++disk_hits;
+        return variant;
+      }
+    }
+    if (jit_allowed()) return build(*recipe, entry, backend, key, call, survey);
+  }
+  if (const auto found = bundles.find_earlier(backend.target())) return adopt(*found, backend, key, survey);
+  refuse_miss(bundles, backend.target(), call);
+}
+
+const Variant& Dispatcher::State::adopt(runtime::Bundled found, Backend& backend, const Key& key,
+                                        const Survey& survey) {
+  const auto load = [&](Artifact artifact) -> const Variant& {
+    artifact.key = key;
+    backend.assemble(artifact);
+    const Variant& variant = bucket_of(survey).append(backend, survey, Plan(std::move(artifact), backend));
+    ++bundle_hits;
+    return variant;
+  };
+  try {
+    return load(found.bundle->read(found.variant, runtime::Depth::code).artifact);
+  } catch (const DeviceError&) {
+    // The cubin is for another chip, or is newer than the driver.
+    runtime::StoredArtifact stored = found.bundle->read(found.variant, runtime::Depth::all);
+    if (stored.ptx.empty()) throw;
+    stored.artifact.format = CodeFormat::ptx;
+    stored.artifact.code = std::move(stored.ptx);
+    return load(std::move(stored.artifact));
+  }
+}
+
+const Variant& Dispatcher::State::build(const Recipe& recipe, const runtime::CacheEntry& entry, Backend& backend,
+                                        const Key& key, const Call& call, const Survey& survey) {
+  const auto start = std::chrono::steady_clock::now();
+  runtime::StoredArtifact stored{.artifact = compile(recipe, key, backend, call), .body = recipe.body};
+  if (stored.artifact.format == CodeFormat::ptx) stored.ptx = stored.artifact.code;
+  backend.assemble(stored.artifact);
+  stored.compile_microseconds = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+
   // Loading comes first, so that code which the device rejects is never stored.
-  const Variant& variant = bucket_of(survey).append(backend, survey, Plan(std::move(artifact), backend));
-  entry.write(variant.plan.artifact());
+  Artifact loaded = stored.artifact;
+  std::string().swap(loaded.source);
+  const Variant& variant = bucket_of(survey).append(backend, survey, Plan(std::move(loaded), backend));
+  entry.write(std::move(stored));
   return variant;
+}
+
+void Dispatcher::State::refuse_miss(const runtime::BundleSearch& bundles, const Target& target,
+                                    const Call& call) const {
+  std::string cause = bundles.explain_miss(target);
+  if (source)
+    cause += fmt::format(", the cache in '{}' lacks it, and OCTILE_JIT=off forbids compiling it",
+                         runtime::cache_directory());
+  else if (library_op)
+    cause += ", and liboctile_runtime has no compiler";
+  const std::string remedy =
+      library_op
+          ? fmt::format("Make a bundle with this line, and name it in OCTILE_BUNDLES:\n  {}",
+                        library_op->compile_line(target, call))
+          : fmt::format("Add such a call to a bundle with BundleBuilder or octile_add_bundle, or for a kernel in "
+                        "the dialect with:\n  octile compile FILE.mlir --target {} -o kernels.octb",
+                        target.full_name());
+  throw UsageError(fmt::format("{}: there is no code for {} on {}: {}. {}", kernel, describe(call), target.full_name(),
+                               cause, remedy));
 }
 
 Dispatcher::Dispatcher(std::string kernel, RecipeSource source)
     : state_(std::make_unique<State>(std::move(kernel), std::move(source))) {}
+
+Dispatcher::Dispatcher(std::string kernel, RecipeSource source, LibraryOp op)
+    : Dispatcher(std::move(kernel), std::move(source)) {
+  state_->library_op = std::move(op);
+}
 
 Dispatcher::~Dispatcher() = default;
 
@@ -166,6 +234,8 @@ void Dispatcher::launch(const Stream& stream, const Call& call) const {
   variant.plan.launch(backend, *variant.module, stream, call, survey);
 }
 
-CacheCounters cache_counters() { return {.compiles = compiles.load(), .disk_hits = disk_hits.load()}; }
+CacheCounters cache_counters() {
+  return {.compiles = compiles.load(), .disk_hits = disk_hits.load(), .bundle_hits = bundle_hits.load()};
+}
 
 } // namespace octile

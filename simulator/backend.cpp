@@ -205,6 +205,8 @@ private:
 } // namespace
 } // namespace octile::simulator
 
+bool octile::runtime::has_simulator() { return true; }
+
 std::unique_ptr<octile::runtime::Backend> octile::runtime::make_simulator(const Target& target) {
   return std::make_unique<simulator::Simulator>(target);
 }

@@ -23,11 +23,7 @@ std::vector<Assignment> parse_assignments(const std::vector<std::string>& texts,
 }
 
 ops::Request make_request(std::string_view op, const std::vector<std::string>& settings) {
-  return from_command_line([&] {
-    ops::Request request(op);
-    for (const auto& [name, value] : parse_assignments(settings, "--set", "eps=1e-5")) request.set_option(name, value);
-    return request;
-  });
+  return from_command_line([&] { return ops::request_with(op, settings); });
 }
 
 Device open_device(const std::string& name) {

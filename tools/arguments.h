@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "octile/error.h"
-#include "octile/op_table.h"
+#include "octile/op_signature.h"
 
 namespace octile::tools {
 

@@ -10,7 +10,6 @@
 
 #include "tools/arguments.h"
 #include "tools/commands.h"
-#include "tools/described.h"
 #include "tools/files.h"
 #include "tools/timer.h"
 
@@ -49,9 +48,9 @@ void fill(Array& array, std::span<const std::byte> pattern) {
 /// One call, on several sets of tensors. Each tensor's sets are cut from one array.
 class Workload {
 public:
-  Workload(Device device, ops::Request request, const std::vector<std::string>& arguments) {
+  Workload(Device device, const ops::Signature& signature) {
+    auto [request, tensors] = from_command_line([&] { return ops::example_of(signature, device.target()); });
     const ops::OpSpec& op = request.op();
-    const auto tensors = from_command_line([&] { return describe_tensors(request, arguments, device.target()); });
     bool writes = false;
     for (const ops::NamedTensor& named : tensors) {
       const ops::TensorSpec& spec = op.tensor(named.name);
@@ -111,7 +110,7 @@ private:
 
 /// In bytes a second, read and written together.
 double copy_bandwidth(Device device, Timer& timer, int64_t bytes) {
-  const Workload copy(device, make_request("cast", {"to=f32"}), {fmt::format("x=f32[{}]", bytes / size_of(f32))});
+  const Workload copy(device, {"cast", {fmt::format("x=f32[{}]", bytes / size_of(f32))}, {"to=f32"}});
   return static_cast<double>(copy.bytes()) / copy.seconds(timer);
 }
 
@@ -123,14 +122,14 @@ std::string in_gigabytes(double rate) {
 } // namespace
 
 void bench(const BenchArguments& arguments) {
-  const ops::Request request = make_request(arguments.op, arguments.settings);
+  make_request(arguments.op, arguments.settings); // Wrong usage is reported ahead of a missing device.
   const Device device = open_device(arguments.device);
   const std::unique_ptr<Timer> timer = timer_for(device);
 
   std::string report;
   double rate = 0;
   { // Its memory is freed before the copy takes its own.
-    const Workload work(device, request, arguments.tensors);
+    const Workload work(device, {arguments.op, arguments.tensors, arguments.settings});
     const double seconds = work.seconds(*timer);
     rate = static_cast<double>(work.bytes()) / seconds;
     report = fmt::format("op         {}: {}\n"

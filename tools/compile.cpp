@@ -8,23 +8,10 @@
 #include "octile/op_trace.h"
 #include "tools/arguments.h"
 #include "tools/commands.h"
-#include "tools/described.h"
 #include "tools/files.h"
 
 namespace octile::tools {
 namespace {
-
-/// Tensors need addresses for their alignment and identity. These are aligned, far apart, and never followed.
-std::vector<Program> trace_op(const CompileArguments& arguments, const Target& target) {
-  constexpr uintptr_t spacing = uintptr_t{1} << 50;
-  ops::Request request = make_request(arguments.source, arguments.settings);
-  uintptr_t address = 0;
-  for (const ops::NamedTensor& named : describe_tensors(request, arguments.tensors, target)) {
-    address += spacing;
-    request.set_tensor(named.name, named.at(reinterpret_cast<void*>(address))); // NOLINT(performance-no-int-to-ptr)
-  }
-  return ops::trace(request, target);
-}
 
 bool names_a_file(std::string source) {
   for (char& c : source) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -76,7 +63,8 @@ void compile(const CompileArguments& arguments) {
   if (names_a_file(arguments.source))
     programs.push_back(parse_file(arguments));
   else
-    programs = from_command_line([&] { return trace_op(arguments, target); });
+    programs = from_command_line(
+        [&] { return ops::trace(ops::Signature{arguments.source, arguments.tensors, arguments.settings}, target); });
   const std::string text = arguments.kernel ? choose_kernel(programs, *arguments.kernel).emit(arguments.stage, target)
                                             : emit_all(programs, arguments.stage, target);
 

@@ -135,8 +135,12 @@ struct Artifact {
   std::vector<Launch> launches;
   CodeFormat format = CodeFormat::ptx;
   std::string code;
+  std::string source; ///< The kernel in the dialect. A launch does not need it.
 
   bool operator==(const Artifact&) const = default;
 };
+
+/// The tensors that it takes: "x=bf16[33..256,7168] y=bf16[?,7168](align 2, may be x)".
+OCTILE_API std::string describe(const Artifact& artifact);
 
 } // namespace octile

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <span>
@@ -39,6 +40,35 @@ struct Call {
   /// Empty, or one slot a tensor. With slots, a kernel finds its tensors by name, some may be absent, and only the
   /// stated pairs may be in place. Without, it takes them in order, and any output may be identical to an input.
   std::span<const TensorSlot> slots;
+};
+
+/// An argument that a kernel's body reads with Builder::constant.
+struct Constant {
+  int64_t value;
+};
+
+/// Sorts a launch's arguments by kind, on the stack.
+template <class... Args> class CallArguments {
+public:
+  explicit CallArguments(const Args&... args) {
+    [[maybe_unused]] Counts counts;
+    (add(args, counts), ...);
+  }
+  Call call() const { return {.tensors = tensors_, .scalars = scalars_, .constants = constants_, .slots = {}}; }
+
+private:
+  struct Counts {
+    size_t tensors = 0, scalars = 0, constants = 0;
+  };
+  template <class T> static constexpr size_t count = (size_t{0} + ... + size_t{std::convertible_to<Args, T>});
+
+  void add(const Tensor& tensor, Counts& counts) { tensors_[counts.tensors++] = tensor; }
+  void add(Scalar scalar, Counts& counts) { scalars_[counts.scalars++] = scalar; }
+  void add(Constant constant, Counts& counts) { constants_[counts.constants++] = constant.value; }
+
+  std::array<Tensor, count<const Tensor&>> tensors_;
+  std::array<Scalar, count<Scalar>> scalars_;
+  std::array<int64_t, count<Constant>> constants_{};
 };
 
 /// All that a kernel may assume of a tensor without a guard. Axes of extent 1 have no say in it.

@@ -26,7 +26,8 @@ public:
   /// is missing.
   static Device open(std::string_view name);
 
-  /// The first GPU. With none, it is "sim:sm_90a", and a line on standard error says so.
+  /// The first GPU. With none, it is "sim:sm_90a", and a line on standard error says so; in liboctile_runtime,
+  /// which has no simulator, it throws DeviceError.
   static Device open_default();
 
   std::string name() const;

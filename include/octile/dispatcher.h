@@ -18,16 +18,27 @@ struct Recipe {
 
   /// Called only if the disk cache misses, while the Call is still alive. The dispatcher fills in the artifact's key.
   std::function<Artifact()> compile;
+
+  /// For a user's kernel, Program::body. Bundled code that was made from another body is passed over.
+  std::string body;
 };
 
-/// The compiler, as the runtime knows it. It throws UsageError for a call that the kernel cannot serve.
+/// The compiler, as the runtime knows it. It throws UsageError for a call that the kernel cannot serve. If it is empty,
+/// only bundles have code.
 using RecipeSource = std::function<Recipe(const Target&, const Call&)>;
 
-/// Finds the code for each call of one kernel (in memory, then on disk, then by compiling), and launches it.
+/// Marks a kernel as one of the library's, which means the same in every release.
+struct LibraryOp {
+  /// The `octile compile` line that would supply a call's code.
+  std::function<std::string(const Target&, const Call&)> compile_line;
+};
+
+/// Finds the code for each call of one kernel (in memory, in a bundle, on disk, or else by compiling), and launches it.
 /// Any number of threads may use it at once.
 class OCTILE_API Dispatcher {
 public:
   Dispatcher(std::string kernel, RecipeSource source);
+  Dispatcher(std::string kernel, RecipeSource source, LibraryOp op);
   ~Dispatcher();
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
@@ -43,10 +54,11 @@ private:
   std::unique_ptr<State> state_;
 };
 
-/// Counts since the process began, over all kernels. A warm launch counts as neither.
+/// Counts since the process began, over all kernels. A warm launch counts as none.
 struct CacheCounters {
   uint64_t compiles = 0;
   uint64_t disk_hits = 0;
+  uint64_t bundle_hits = 0;
 };
 
 OCTILE_API CacheCounters cache_counters();

@@ -96,11 +96,6 @@ private:
   trace::Tracer* tracer_;
 };
 
-/// An argument that the body reads with Builder::constant.
-struct Constant {
-  int64_t value;
-};
-
 /// A kernel written in the tile language. It is compiled for each kind of call at the first launch, and cached in
 /// memory and on disk. The body must record the same kernel whenever it is given the same kind of call.
 class OCTILE_API Kernel {
@@ -112,48 +107,26 @@ public:
 
   /// Launches with Tensors (or Arrays), numbers and Constants.
   template <class... Args> void operator()(const Stream& stream, const Args&... args) const {
-    launch(stream, Arguments<Args...>(args...).call());
+    launch(stream, CallArguments<Args...>(args...).call());
   }
 
   /// Compiles and loads what a launch with such arguments needs.
   template <class... Args> void prepare(Device device, const Args&... args) const {
-    prepare(device, Arguments<Args...>(args...).call());
+    prepare(device, CallArguments<Args...>(args...).call());
   }
 
   /// The kernel as recorded for such arguments, to read or to compile with no device.
   template <class... Args> Program trace(const Target& target, const Args&... args) const {
-    return trace(target, Arguments<Args...>(args...).call());
+    return trace(target, CallArguments<Args...>(args...).call());
   }
 
   void launch(const Stream& stream, const Call& call) const;
   void prepare(Device device, const Call& call) const;
   Program trace(const Target& target, const Call& call) const;
 
+  const std::string& name() const;
+
 private:
-  /// Sorts a launch's arguments by kind, on the stack.
-  template <class... Args> class Arguments {
-  public:
-    explicit Arguments(const Args&... args) {
-      [[maybe_unused]] Counts counts;
-      (add(args, counts), ...);
-    }
-    Call call() const { return {.tensors = tensors_, .scalars = scalars_, .constants = constants_, .slots = {}}; }
-
-  private:
-    struct Counts {
-      size_t tensors = 0, scalars = 0, constants = 0;
-    };
-    template <class T> static constexpr size_t count = (size_t{0} + ... + size_t{std::convertible_to<Args, T>});
-
-    void add(const Tensor& tensor, Counts& counts) { tensors_[counts.tensors++] = tensor; }
-    void add(Scalar scalar, Counts& counts) { scalars_[counts.scalars++] = scalar; }
-    void add(Constant constant, Counts& counts) { constants_[counts.constants++] = constant.value; }
-
-    std::array<Tensor, count<const Tensor&>> tensors_;
-    std::array<Scalar, count<Scalar>> scalars_;
-    std::array<int64_t, count<Constant>> constants_{};
-  };
-
   struct State;
   std::shared_ptr<State> state_;
 };

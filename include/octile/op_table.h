@@ -120,6 +120,7 @@ public:
 private:
   std::span<const Tensor> tensors() const;
   std::span<const Scalar> options() const;
+  void check_by_name() const;
 
   const OpEntry* entry_;
   std::array<Tensor, max_op_tensors> tensors_;

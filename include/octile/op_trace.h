@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "octile/op_table.h"
+#include "octile/op_signature.h"
 #include "octile/program.h"
 
 namespace octile::ops {
@@ -11,5 +11,8 @@ namespace octile::ops {
 /// one. The tensors' addresses count for their alignment and identity, and are never followed. Throws UsageError for a
 /// wrong argument, and if every output is empty, since there is then no kernel.
 OCTILE_API std::vector<Program> trace(const Request& request, const Target& target);
+
+/// The same for a signature's example.
+OCTILE_API std::vector<Program> trace(const Signature& signature, const Target& target);
 
 } // namespace octile::ops

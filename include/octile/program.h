@@ -46,11 +46,20 @@ public:
   /// The kernel's text at a stage. Throws UsageError if the stage is another vendor's.
   std::string emit(Stage stage, const Target& target) const;
 
-  /// PTX, a linked AMD code object, or bitcode for the simulator, with its plan. The key holds only the name.
+  /// When the kernel applies, and its grid, with no code. The key is as the kernel declares it, and has no constants.
+  Artifact plan() const;
+
+  /// PTX, a linked AMD code object, or bitcode for the simulator, with its plan.
   Artifact compile(const Target& target) const;
 
   /// Equal for two programs that compile to the same code. Source lines count only for a simulated target.
   std::string fingerprint(const Target& target) const;
+
+  /// The same kernel for any strides and alignment.
+  Program generalised() const;
+
+  /// Equal for two programs that differ only in source lines, and in the strides, alignment and aliasing of tensors.
+  std::string body() const;
 
 private:
   struct State;

@@ -114,10 +114,9 @@ public:
   }
 
   /// A call by name gives all that `outputs` lists.
-  const BackwardCall& with_every_gradient() const {
+  void require_every_gradient() const {
     if (check_[weight]) check_.type_of(op_.dweight, weight);
     if (check_[bias]) check_.type_of(op_.dbias, bias);
-    return *this;
   }
 
   void submit(const CallSink& sink) const {
@@ -186,9 +185,11 @@ template <const BackwardOp& op> constexpr OpDefinition backward_definition() {
           .outputs = [](const Target&, Tensors tensors,
                         Values values) { return BackwardCall(op, tensors, values).outputs(); },
           .submit = [](const Target&, Tensors tensors, Values values,
-                       const CallSink& sink) { BackwardCall(op, tensors, values).with_every_gradient().submit(sink); },
+                       const CallSink& sink) { BackwardCall(op, tensors, values).submit(sink); },
           .workspace_size = [](const Target&, Tensors tensors,
-                               Values values) { return BackwardCall(op, tensors, values).workspace_size(); }};
+                               Values values) { return BackwardCall(op, tensors, values).workspace_size(); },
+          .check_by_name = [](Tensors tensors,
+                              Values values) { BackwardCall(op, tensors, values).require_every_gradient(); }};
 }
 
 static_assert(offsetof(RmsNormBackward, workspace) == rms.workspace * sizeof(Tensor));

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstddef>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -73,6 +74,9 @@ struct OpDefinition {
 
   /// Null if no tensor is laid_out.
   ScaleTensor (*scales)(int position, std::span<const Tensor>, std::span<const Scalar> options) = nullptr;
+
+  /// What a launch by name must have, beyond what a typed call must. It may be null.
+  void (*check_by_name)(std::span<const Tensor>, std::span<const Scalar> options) = nullptr;
 };
 
 extern const OpDefinition cast_definition;
@@ -105,6 +109,9 @@ template <const OpDefinition& definition> const Dispatcher& dispatcher_of() {
   static const Dispatcher& instance = find_entry(definition.spec.name).dispatcher;
   return instance;
 }
+
+/// The `octile compile` line whose bundle would serve one of the op's Calls.
+std::string compile_line(const OpSpec& op, const Target& target, const Call& call);
 
 /// Reads an option's text. Throws UsageError for a value that the option cannot have.
 Scalar parse_option(const OpSpec& op, const OptionSpec& option, std::string_view text);

@@ -119,9 +119,17 @@ void Request::submit(const Target& target, const CallSink& sink) const {
   entry_->definition.submit(target, tensors(), options(), sink);
 }
 
-void Request::prepare(Device device) const { submit(device.target(), CallSink(Preparer{entry_->dispatcher, device})); }
+void Request::check_by_name() const {
+  if (const auto check = entry_->definition.check_by_name) check(tensors(), options());
+}
+
+void Request::prepare(Device device) const {
+  check_by_name();
+  submit(device.target(), CallSink(Preparer{entry_->dispatcher, device}));
+}
 
 void Request::launch(const Stream& stream) const {
+  check_by_name();
   submit(stream.device().target(), CallSink(Launcher{entry_->dispatcher, stream}));
 }
 

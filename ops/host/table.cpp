@@ -58,7 +58,10 @@ const Spec& find_named(const OpSpec& op, std::span<const Spec> specs, std::strin
 } // namespace
 
 OpEntry::OpEntry(const OpDefinition& op)
-    : definition(op), dispatcher(std::string(op.spec.name), library_source(op.spec.name)) {
+    : definition(op), dispatcher(std::string(op.spec.name), library_source(op.spec.name),
+                                 {.compile_line = [&op](const Target& target, const Call& call) {
+                                   return compile_line(op.spec, target, call);
+                                 }}) {
   for (size_t index = 0; const OptionSpec& option : op.spec.options)
     defaults.at(index++) = parse_option(op.spec, option, option.default_value);
 }

@@ -1,10 +1,10 @@
 add_library(octile_fake_backend OBJECT fake_backend.cpp)
-target_link_libraries(octile_fake_backend PUBLIC octile_runtime)
+target_link_libraries(octile_fake_backend PUBLIC octile_runtime_core)
 target_compile_options(octile_fake_backend PRIVATE -O1)
 
 octile_add_test(runtime_test
   SOURCES allocation_test.cpp cache_test.cpp device_test.cpp dispatcher_test.cpp overlap_test.cpp tensor_test.cpp
-  LINK octile_runtime octile_fake_backend octile_test_allocations)
+  LINK octile_runtime_core octile_fake_backend octile_test_allocations)
 
 # The installed HIP, in a test of its own so that CTest shows when there is none.
 add_test(NAME installed_hip_test COMMAND runtime_test --no-skip "--test-case=the installed HIP*")
@@ -20,11 +20,11 @@ endforeach()
 set_target_properties(octile_cuda_stand_in PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 set_target_properties(octile_hip_stand_in PROPERTIES OUTPUT_NAME amdhip64)
 
-octile_add_test(driver_test SOURCES driver_test.cpp LINK octile_runtime octile_fake_backend)
+octile_add_test(driver_test SOURCES driver_test.cpp LINK octile_runtime_core octile_fake_backend)
 add_dependencies(driver_test octile_cuda_stand_in octile_hip_stand_in)
 set_target_properties(driver_test PROPERTIES BUILD_RPATH "${stand_ins}")
 set_tests_properties(driver_test PROPERTIES ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:${stand_ins}")
 
 # A measurement, not a test.
 add_executable(launch_cost EXCLUDE_FROM_ALL launch_cost.cpp)
-target_link_libraries(launch_cost PRIVATE octile_runtime octile_fake_backend)
+target_link_libraries(launch_cost PRIVATE octile_runtime_core octile_fake_backend)

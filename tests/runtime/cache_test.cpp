@@ -210,7 +210,8 @@ TEST_CASE_FIXTURE(Rig, "OCTILE_JIT=off allows only what is cached") {
   launch();
   const Setting off("OCTILE_JIT", "off");
   launch();
-  CHECK_REFUSED(UsageError, "no code for (f32[4, 8], f32[4, 8]) on sim:sm_90a, and OCTILE_JIT=off", launch("other"));
+  CHECK_REFUSED(UsageError, "no code for (f32[4, 8], f32[4, 8]) on sim:sm_90a: no bundle was added", launch("other"));
+  CHECK_REFUSED(UsageError, "OCTILE_JIT=off forbids", launch("other"));
   const Setting misspelt("OCTILE_JIT", "of");
   CHECK_REFUSED(UsageError, "OCTILE_JIT is 'of'", launch("other"));
   CHECK(compiles() == 1);

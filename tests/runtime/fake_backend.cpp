@@ -4,6 +4,8 @@
 
 namespace octile {
 
+bool runtime::has_simulator() { return true; }
+
 std::unique_ptr<runtime::Backend> runtime::make_simulator(const Target& target) {
   return std::make_unique<testing::FakeBackend>(target.full_name());
 }

@@ -1,0 +1,38 @@
+#include "octile/bundle.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "runtime/bundle_format.h"
+
+namespace octile {
+
+using runtime::BundleReader;
+
+Bundle Bundle::open(const std::string& path) { return Bundle(std::make_shared<BundleReader>(path)); }
+
+Bundle Bundle::in_memory(std::span<const std::byte> bytes, const std::string& name) {
+  return Bundle(std::make_shared<BundleReader>(
+      std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()), name));
+}
+
+void Bundle::verify() const { reader_->verify(); }
+
+std::vector<BundledVariant> Bundle::variants() const {
+  std::vector<BundledVariant> listed;
+  for (size_t variant = 0; variant < reader_->size(); ++variant) {
+    const Artifact artifact = reader_->read(variant, runtime::Depth::plan).artifact;
+    listed.push_back({.kernel = artifact.key.kernel,
+                      .target = artifact.target,
+                      .signature = describe(artifact),
+                      .format = artifact.format,
+                      .bytes = reader_->bytes_of_variant(variant)});
+  }
+  std::ranges::sort(listed, {}, [](const BundledVariant& v) { return std::tie(v.kernel, v.target, v.signature); });
+  return listed;
+}
+
+BundledKernel::BundledKernel(std::string name)
+    : dispatcher_(std::make_shared<Dispatcher>(std::move(name), RecipeSource())) {}
+
+} // namespace octile
