@@ -4,6 +4,7 @@ project(Octile VERSION 0.1.0 DESCRIPTION "A JIT generator of tile kernels for NV
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(OctileSettings)
 include(OctileLLVM)
+include(OctileBundle)
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

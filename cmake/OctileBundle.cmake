@@ -1,0 +1,182 @@
+# octile_add_bundle(NAME [TARGETS target...] [MANIFEST a.json...] [KERNELS a.mlir...] [SOURCES k.cpp...] [LINK library...]
+#                   [OUTPUT path] [EMBED cmake_target])
+#
+# Adds the target NAME, which compiles kernels into NAME.octb. docs/building.md describes it.
+
+cmake_policy(VERSION 3.20...3.25)
+
+# Appends to `list` the .mlir files that a manifest names. They are found when configuring, which an edit repeats.
+function(_octile_append_files_of_manifest list manifest)
+  if(NOT EXISTS "${manifest}")
+    return()
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manifest}")
+  cmake_path(GET manifest PARENT_PATH folder)
+  file(READ "${manifest}" text)
+  # string(JSON) would parse the whole manifest once for each of its kernels.
+  string(REGEX MATCHALL "\"file\"[ \t\r\n]*:[ \t\r\n]*\"([^\"\\\\;]|\\\\.)+\"" members "${text}")
+  foreach(member IN LISTS members)
+    string(JSON file ERROR_VARIABLE malformed GET "{${member}}" file)
+    if(NOT malformed)
+      cmake_path(ABSOLUTE_PATH file BASE_DIRECTORY "${folder}" NORMALIZE)
+      list(APPEND ${list} "${file}")
+    endif()
+  endforeach()
+  set(${list} "${${list}}" PARENT_SCOPE)
+endfunction()
+
+# Makes the paths in `list` absolute. Each is a file, or the output of a custom command in this folder.
+function(_octile_resolve_inputs list name keyword)
+  set(paths)
+  foreach(path IN LISTS ${list})
+    cmake_path(ABSOLUTE_PATH path NORMALIZE)
+    get_source_file_property(generated "${path}" GENERATED)
+    if(IS_DIRECTORY "${path}" OR NOT (EXISTS "${path}" OR generated))
+      message(FATAL_ERROR "octile_add_bundle(${name}): ${keyword} names '${path}', which is not a file. Correct the path, "
+                          "or add the command that generates it before this call.")
+    endif()
+    list(APPEND paths "${path}")
+  endforeach()
+  set(${list} "${paths}" PARENT_SCOPE)
+endfunction()
+
+function(_octile_embed_bundle name bundle target folder result)
+  string(SHA256 hash "${PROJECT_NAME} ${name}")
+  string(SUBSTRING "${hash}" 0 16 hash)
+  set(symbol "octile_embedded_${hash}")
+  get_target_property(home ${target} SOURCE_DIR)
+  get_directory_property(has_cxx DIRECTORY "${home}" DEFINITION CMAKE_CXX_COMPILER_LOADED)
+  get_directory_property(has_c DIRECTORY "${home}" DEFINITION CMAKE_C_COMPILER_LOADED)
+  if(has_c)
+    set(source "${folder}/embedded.c")
+  elseif(has_cxx)
+    set(source "${folder}/embedded.cpp")
+  else()
+    message(FATAL_ERROR "octile_add_bundle(${name}): EMBED needs a C or C++ compiler. Add C to project(... LANGUAGES).")
+  endif()
+
+  set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/OctileEmbed.cmake")
+  add_custom_command(OUTPUT "${source}"
+    COMMAND "${CMAKE_COMMAND}" -P "${script}" "${bundle}" "${symbol}" "${source}"
+    DEPENDS "${bundle}" "${script}" COMMENT "Embedding the bundle ${name}" VERBATIM)
+  target_sources(${target} PRIVATE "${source}")
+  set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES
+    GENERATED ON SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-lto)
+
+  # Nothing refers to the object, so a linker would leave it in an archive. Octile keeps pointers to its bytes, so a
+  # library that holds them is never unloaded.
+  get_target_property(type ${target} TYPE)
+  if(type MATCHES "^(STATIC|OBJECT)_LIBRARY$")
+    target_link_options(${target} INTERFACE "LINKER:--undefined=${symbol}" LINKER:-z,nodelete)
+  elseif(NOT type STREQUAL "EXECUTABLE")
+    target_link_options(${target} PRIVATE LINKER:-z,nodelete)
+  endif()
+  set(${result} "${source}" PARENT_SCOPE)
+endfunction()
+
+function(octile_add_bundle name)
+  set(single OUTPUT EMBED)
+  set(several TARGETS MANIFEST KERNELS SOURCES LINK)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "${single}" "${several}")
+  set(call "octile_add_bundle(${name})")
+  if(name IN_LIST single OR name IN_LIST several OR NOT name MATCHES "^[A-Za-z0-9_.+-]+$")
+    message(FATAL_ERROR "${call}: the first argument names a new CMake target, in letters, digits and _.+-. "
+                        "For a file of any other name, use OUTPUT.")
+  elseif(TARGET ${name})
+    message(FATAL_ERROR "${call}: there is already a target of this name. Choose another.")
+  elseif(DEFINED arg_UNPARSED_ARGUMENTS)
+    list(JOIN arg_UNPARSED_ARGUMENTS " " extra)
+    message(FATAL_ERROR "${call}: unexpected '${extra}'. The keywords are TARGETS, MANIFEST, KERNELS, SOURCES and LINK, "
+                        "which take lists, and OUTPUT and EMBED, which take one value.")
+  elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
+    list(GET arg_KEYWORDS_MISSING_VALUES 0 keyword)
+    message(FATAL_ERROR "${call}: ${keyword} has no value. Give it one, or leave it out.")
+  elseif(NOT (arg_MANIFEST OR arg_KERNELS OR arg_SOURCES))
+    message(FATAL_ERROR "${call}: there is nothing to compile. Give MANIFEST, KERNELS or SOURCES.")
+  elseif(NOT arg_TARGETS AND (arg_KERNELS OR arg_SOURCES))
+    message(FATAL_ERROR "${call}: KERNELS and SOURCES need the GPUs to compile for. Add TARGETS, such as sm_90a gfx942.")
+  elseif(arg_LINK AND NOT arg_SOURCES)
+    message(FATAL_ERROR "${call}: LINK names the libraries that SOURCES need. Add SOURCES, or leave LINK out.")
+  elseif(NOT TARGET Octile::octile)
+    message(FATAL_ERROR "${call}: this Octile is the runtime alone, and has no compiler. Use a whole Octile, or make the "
+                        "bundle elsewhere with `octile compile`.")
+  endif()
+  foreach(target IN LISTS arg_TARGETS)
+    if(NOT target MATCHES "^(sim:)?(sm_|gfx)")
+      message(FATAL_ERROR "${call}: TARGETS lists GPUs, such as sm_90a and gfx942, but has '${target}'. To link the bundle "
+                          "into a CMake target, use EMBED.")
+    endif()
+  endforeach()
+  if(DEFINED arg_EMBED)
+    if(TARGET "${arg_EMBED}")
+      get_target_property(aliased ${arg_EMBED} ALIASED_TARGET)
+      if(aliased)
+        set(arg_EMBED ${aliased})
+      endif()
+      get_target_property(type ${arg_EMBED} TYPE)
+      get_target_property(imported ${arg_EMBED} IMPORTED)
+    endif()
+    if(NOT TARGET "${arg_EMBED}" OR imported OR NOT type MATCHES "^(EXECUTABLE|(STATIC|SHARED|MODULE|OBJECT)_LIBRARY)$")
+      message(FATAL_ERROR "${call}: EMBED names '${arg_EMBED}', which is not a program or library that this project "
+                          "compiles. Call add_executable or add_library first.")
+    elseif(arg_EMBED IN_LIST arg_LINK)
+      message(FATAL_ERROR "${call}: '${arg_EMBED}' is in both LINK and EMBED, so the bundle would need itself. Move the "
+                          "kernels into a library of their own.")
+    endif()
+  endif()
+  _octile_resolve_inputs(arg_MANIFEST ${name} MANIFEST)
+  _octile_resolve_inputs(arg_KERNELS ${name} KERNELS)
+
+  set(bundle "${name}.octb")
+  if(DEFINED arg_OUTPUT)
+    set(bundle "${arg_OUTPUT}")
+  endif()
+  cmake_path(ABSOLUTE_PATH bundle BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" NORMALIZE)
+  cmake_path(GET bundle PARENT_PATH destination)
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.octile")
+  file(MAKE_DIRECTORY "${folder}")
+
+  set(inputs ${arg_MANIFEST} ${arg_KERNELS})
+  list(LENGTH inputs input_count)
+  if(input_count EQUAL 1 AND NOT arg_SOURCES)
+    set(generator Octile::command)
+    set(command ${generator} compile)
+  elseif(CMAKE_CXX_COMPILER_LOADED)
+    set(generator ${name}_generator)
+    set(command ${generator})
+    add_executable(${generator} EXCLUDE_FROM_ALL "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/bundle_main.cpp" ${arg_SOURCES})
+    target_link_libraries(${generator} PRIVATE Octile::octile ${arg_LINK})
+    set_target_properties(${generator} PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY "${folder}" SKIP_BUILD_RPATH OFF BUILD_WITH_INSTALL_RPATH OFF)
+    if(NOT arg_SOURCES)
+      target_compile_definitions(${generator} PRIVATE OCTILE_BUNDLE_NO_SOURCES)
+    endif()
+  else()
+    message(FATAL_ERROR "${call}: SOURCES, or more than one file, need a C++ compiler. Add CXX to project(... LANGUAGES), "
+                        "or list all the kernels in one manifest.")
+  endif()
+
+  list(APPEND command ${arg_KERNELS} -o "${bundle}")
+  foreach(target IN LISTS arg_TARGETS)
+    list(APPEND command --target "${target}")
+  endforeach()
+  foreach(manifest IN LISTS arg_MANIFEST)
+    list(APPEND command --manifest "${manifest}")
+    _octile_append_files_of_manifest(inputs "${manifest}")
+  endforeach()
+  add_custom_command(OUTPUT "${bundle}"
+    COMMAND "${CMAKE_COMMAND}" -E make_directory "${destination}"
+    COMMAND ${command}
+    DEPENDS ${inputs} "$<TARGET_FILE:${generator}>" "$<TARGET_FILE:Octile::octile>"
+    COMMENT "Compiling the bundle ${name}" VERBATIM)
+
+  set(source)
+  if(DEFINED arg_EMBED)
+    _octile_embed_bundle(${name} "${bundle}" ${arg_EMBED} "${folder}" source)
+  endif()
+  add_custom_target(${name} ALL DEPENDS "${bundle}" ${source})
+  set_target_properties(${name} PROPERTIES OCTILE_BUNDLE_FILE "${bundle}")
+  if(DEFINED arg_EMBED)
+    add_dependencies(${arg_EMBED} ${name})
+  endif()
+endfunction()
