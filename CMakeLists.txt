@@ -16,11 +16,12 @@ add_subdirectory(simulator)
 add_subdirectory(dialect)
 add_subdirectory(codegen)
 add_subdirectory(ops)
+add_subdirectory(aot)
 
 # Each library is whole by itself, so a program links one or the other.
 add_library(octile SHARED ops/trace.cpp)
 add_library(Octile::octile ALIAS octile)
-target_link_libraries(octile PRIVATE octile_simulator octile_layout octile_dialect octile_codegen octile_ops_kernels)
+target_link_libraries(octile PRIVATE octile_simulator octile_layout octile_dialect octile_codegen octile_ops_kernels octile_aot)
 
 add_library(octile_runtime SHARED ops/no_library.cpp runtime/no_simulator.cpp)
 add_library(Octile::runtime ALIAS octile_runtime)

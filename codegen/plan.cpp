@@ -57,6 +57,16 @@ void guard_tensor(oct::TensorOp tensor, Artifact& plan) {
   }
 }
 
+/// One guard with equal ends would say that the extent is compiled in, and that no other variant goes with this one.
+void guard_dim(oct::DimOp dim, Artifact& plan) {
+  Guard range{.value = oct::source_of(dim).value_or(Quantity()),
+              .min = static_cast<int64_t>(dim.getMin().value_or(0)),
+              .max = static_cast<int64_t>(dim.getMax().value_or(INT64_MAX))};
+  if (range.min == range.max)
+    plan.guards.push_back({.value = range.value, .min = -1, .max = std::exchange(range.max, INT64_MAX)});
+  plan.guards.push_back(range);
+}
+
 void check_class(oct::TensorOp op, const Call& call, std::string_view kernel) {
   const auto refuse = [&](const std::string& problem) {
     throw UsageError(fmt::format("{}: {} {}", kernel, std::string_view(op.getName()), problem));
@@ -109,9 +119,7 @@ Artifact plan_of(oct::KernelOp kernel) {
       plan.scalars.push_back({scalar.getName().str(), oct::dtype_of(scalar.getResult())});
       plan.key.scalar_is_integer.push_back(is_integer(plan.scalars.back().type));
     } else if (auto dim = llvm::dyn_cast<oct::DimOp>(op); dim && (dim.getMin() || dim.getMax())) {
-      plan.guards.push_back({.value = oct::source_of(dim).value_or(Quantity()),
-                             .min = static_cast<int64_t>(dim.getMin().value_or(0)),
-                             .max = static_cast<int64_t>(dim.getMax().value_or(INT64_MAX))});
+      guard_dim(dim, plan);
     } else if (auto grid = llvm::dyn_cast<oct::GridOp>(op)) {
       launch.grid.clear();
       for (const mlir::Value extent : grid.getExtents()) launch.grid.push_back(expression_of(extent));

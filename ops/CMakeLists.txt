@@ -2,6 +2,7 @@
 octile_add_room(octile_ops_host
   host/backward.cpp
   host/c_api.cpp
+  host/c_bundles.cpp
   host/cast.cpp
   host/check.cpp
   host/compile_line.cpp

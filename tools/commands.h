@@ -18,21 +18,33 @@ struct RunArguments {
   std::string device; ///< Empty for the default.
   std::vector<std::string> settings;
   std::vector<std::string> renames;
+  std::vector<std::string> bundles;
 };
 
 void run(const RunArguments& arguments);
 
 struct CompileArguments {
   std::string source; ///< An op's name, or a path that ends in ".mlir".
+  std::string manifest;
   std::vector<std::string> tensors;
   std::vector<std::string> settings;
   std::vector<std::string> targets;
-  Stage stage = Stage::mlir;
-  std::optional<int> kernel; ///< Of several, from 1.
+  std::optional<Stage> stage; ///< Nothing for a bundle.
+  std::optional<int> kernel;  ///< Of several, from 1.
   std::string output;
+  int jobs = 0;
+  bool quiet = false;
+
+  bool names_a_file() const;
 };
 
 void compile(const CompileArguments& arguments);
+
+/// The text of one stage, for arguments that `compile` has checked.
+void emit(const CompileArguments& arguments, Stage stage);
+
+/// Checks a bundle, and lists what it holds.
+void print_bundle(const std::string& path, bool json);
 
 struct BenchArguments {
   std::string op;

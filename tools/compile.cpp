@@ -1,11 +1,18 @@
-// `octile compile`: the text of a call's kernels at one stage, with no device.
+// `octile compile`: a bundle of an op, a kernel in the dialect, or all that a manifest lists.
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cctype>
-#include <utility>
+#include <cstdio>
+#include <filesystem>
+#include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "octile/op_trace.h"
+#include "octile/bundle.h"
+#include "octile/bundle_builder.h"
 #include "tools/arguments.h"
 #include "tools/commands.h"
 #include "tools/files.h"
@@ -13,64 +20,96 @@
 namespace octile::tools {
 namespace {
 
-bool names_a_file(std::string source) {
-  for (char& c : source) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return source.ends_with(".mlir");
+void tell(std::string_view message) { std::fputs(fmt::format("octile: {}\n", message).c_str(), stderr); }
+
+void check_usage(const CompileArguments& arguments) {
+  const bool from_manifest = !arguments.manifest.empty();
+  if (arguments.source.empty() != from_manifest)
+    throw CommandLineError("name one thing to compile: an op, a .mlir file, or --manifest FILE.json");
+  if ((from_manifest || arguments.names_a_file()) && (!arguments.tensors.empty() || !arguments.settings.empty()))
+    throw CommandLineError(fmt::format("{}{} declares its own arguments; leave out --arg and --set", arguments.source,
+                                       arguments.manifest));
+  if (from_manifest && arguments.stage) throw CommandLineError("a manifest gives only a bundle; leave out --emit");
+  if (!from_manifest && arguments.targets.empty())
+    throw CommandLineError("--target is required; name a chip, like sm_90a or gfx942");
+  if (arguments.kernel && !arguments.stage)
+    throw CommandLineError("a bundle has all of a call's kernels; leave out --kernel, or add --emit");
+  if (!arguments.stage && arguments.output == "-" && isatty(STDOUT_FILENO) != 0)
+    throw CommandLineError("a bundle is not text; give -o a file, or add --emit to see the code");
 }
 
-Program parse_file(const CompileArguments& arguments) {
-  if (!arguments.tensors.empty() || !arguments.settings.empty())
-    throw CommandLineError(fmt::format("{} declares its own arguments; leave out --arg and --set", arguments.source));
-  const InputFile file(arguments.source);
-  return Program::parse(file.read(0, file.size()), file.path());
+/// The driver calls an H100 sm_90, but its own instructions need the "a".
+void note_plain_targets(const std::vector<std::string>& names) {
+  for (const Target& own : Target::all())
+    if (const std::string plain = own.name.substr(0, own.name.size() - 1);
+        own.name.ends_with('a') && std::ranges::count(names, plain) > 0)
+      tell(fmt::format("warning: {} gets the code of {}; name {} for that chip's own, which is faster", plain,
+                       Target::named(plain).isa, own.name));
 }
 
-Target choose_target(const CompileArguments& arguments) {
-  if (arguments.targets.size() != 1)
-    throw CommandLineError(
-        fmt::format("--emit writes the text of one target, but there are {}; run the command once for each",
-                    arguments.targets.size()));
-  const Target target = from_command_line([&] { return Target::named(arguments.targets.front()); });
-  if (arguments.stage == Stage::ptx && target.vendor != Vendor::nvidia)
-    throw CommandLineError(fmt::format("{} has no ptx; use --emit amdgcn, or an NVIDIA target", target.name));
-  if (arguments.stage == Stage::amdgcn && target.vendor != Vendor::amd)
-    throw CommandLineError(fmt::format("{} has no amdgcn; use --emit ptx, or an AMD target", target.name));
-  return target;
+/// A long compile should not end in finding that its result has nowhere to go.
+void check_writable(const std::string& path) {
+  std::error_code ignored;
+  if (path != "-" && !std::filesystem::is_other(path, ignored)) const OutputFile trial(path);
 }
 
-/// Each of several kernels comes after a comment that numbers it.
-std::string emit_all(const std::vector<Program>& programs, Stage stage, const Target& target) {
-  if (programs.size() == 1) return programs.front().emit(stage, target);
-  const std::string_view comment = stage == Stage::mlir || stage == Stage::ptx ? "//" : ";";
-  std::string text;
-  for (size_t number = 1; const Program& program : programs)
-    text += fmt::format("{} Kernel {} of {}\n{}\n", comment, number++, programs.size(), program.emit(stage, target));
-  return text;
+/// On a terminal, one line that changes. Elsewhere, and for a manifest alone, a line at each tenth.
+BuildOptions options_of(const CompileArguments& arguments) {
+  BuildOptions options{.jobs = arguments.jobs};
+  if (arguments.quiet) return options;
+  if (isatty(STDERR_FILENO) != 0) {
+    options.progress = [](size_t done, size_t total, std::string_view /*kernel*/) {
+      std::fputs(done < total ? fmt::format("octile: compiled {} of {} variants\r", done, total).c_str() : "\033[K",
+                 stderr);
+    };
+  } else if (!arguments.manifest.empty()) {
+    options.progress = [](size_t done, size_t total, std::string_view /*kernel*/) {
+      if (done * 10 / total > (done - 1) * 10 / total) tell(fmt::format("compiled {} of {} variants", done, total));
+    };
+  }
+  return options;
 }
 
-const Program& choose_kernel(const std::vector<Program>& programs, int number) {
-  if (number < 1 || std::cmp_greater(number, programs.size()))
-    throw CommandLineError(fmt::format("--kernel is {}, but the call has {} {}; count from 1, or leave it out", number,
-                                       programs.size(), programs.size() == 1 ? "kernel" : "kernels"));
-  return programs[number - 1];
+std::string summary_of(const std::string& bytes) {
+  const std::vector<BundledVariant> variants = Bundle::in_memory(std::as_bytes(std::span(bytes)), "output").variants();
+  std::set<std::string> targets;
+  for (const BundledVariant& variant : variants) targets.insert(variant.target);
+  return fmt::format("wrote {} variants for {}, in {} bytes", variants.size(), fmt::join(targets, ", "), bytes.size());
+}
+
+void write_bundle(const CompileArguments& arguments) {
+  BundleBuilder builder = from_command_line([&] { return BundleBuilder(arguments.targets); });
+  if (!arguments.manifest.empty())
+    builder.add_manifest(arguments.manifest);
+  else if (arguments.names_a_file())
+    builder.add_file(arguments.source);
+  else
+    from_command_line([&] { builder.add(ops::Signature{arguments.source, arguments.tensors, arguments.settings}); });
+  check_writable(arguments.output);
+
+  const BuildOptions options = options_of(arguments);
+  const std::string bytes = builder.build(options);
+  OutputFile file(arguments.output);
+  file.write(bytes);
+  file.commit();
+  if (options.progress) tell(summary_of(bytes));
 }
 
 } // namespace
 
-void compile(const CompileArguments& arguments) {
-  const Target target = choose_target(arguments);
-  std::vector<Program> programs;
-  if (names_a_file(arguments.source))
-    programs.push_back(parse_file(arguments));
-  else
-    programs = from_command_line(
-        [&] { return ops::trace(ops::Signature{arguments.source, arguments.tensors, arguments.settings}, target); });
-  const std::string text = arguments.kernel ? choose_kernel(programs, *arguments.kernel).emit(arguments.stage, target)
-                                            : emit_all(programs, arguments.stage, target);
+bool CompileArguments::names_a_file() const {
+  std::string lower = source;
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower.ends_with(".mlir");
+}
 
-  OutputFile file(arguments.output);
-  file.write(text);
-  file.commit();
+void compile(const CompileArguments& arguments) {
+  check_usage(arguments);
+  note_plain_targets(arguments.targets);
+  if (arguments.stage)
+    emit(arguments, *arguments.stage);
+  else
+    write_bundle(arguments);
 }
 
 } // namespace octile::tools

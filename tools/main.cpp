@@ -17,7 +17,7 @@ namespace {
 
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
-constexpr const char* commands_remedy = "use run, compile, bench, ops or devices, or see `octile --help`";
+constexpr const char* commands_remedy = "use run, compile, bundle, bench, ops or devices, or see `octile --help`";
 
 /// An unset shell variable gives an empty value, which must not pass for the default.
 std::string check_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
@@ -53,25 +53,35 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   add_device(command, arguments.device);
   add_repeated(command, "--set", arguments.settings, "NAME=VALUE", "Set an option of the op");
   add_repeated(command, "--rename", arguments.renames, "INPUT=NAME", "Take an input that is stored under another name");
+  add_repeated(command, "--bundle", arguments.bundles, "FILE", "Take code from a bundle that `octile compile` wrote");
   command.callback([&] { run(arguments); });
 }
 
 void add_compile(CLI::App& app, CompileArguments& arguments) {
-  static const std::map<std::string, Stage> stages{
-      {"mlir", Stage::mlir}, {"llvm", Stage::llvm}, {"ptx", Stage::ptx}, {"amdgcn", Stage::amdgcn}};
-  CLI::App& command = *app.add_subcommand("compile", "Write a kernel's code for a target; needs no GPU");
-  command.add_option("source", arguments.source, "An op, or a kernel in the dialect")
-      ->type_name("OP|FILE.mlir")
-      ->required();
+  static const std::map<std::string, std::optional<Stage>> stages{{"bundle", std::nullopt},
+                                                                  {"mlir", Stage::mlir},
+                                                                  {"llvm", Stage::llvm},
+                                                                  {"ptx", Stage::ptx},
+                                                                  {"amdgcn", Stage::amdgcn}};
+  CLI::App& command = *app.add_subcommand("compile", "Compile ahead of time, or print a kernel's code; needs no GPU");
+  command.add_option("source", arguments.source, "An op, or a kernel in the dialect")->type_name("OP|FILE.mlir");
+  command.add_option("--manifest", arguments.manifest, "Compile all the ops and files that this lists")
+      ->type_name("FILE.json")
+      ->check(check_not_empty);
   add_call(command, arguments.tensors, arguments.settings);
-  add_repeated(command, "--target", arguments.targets, "TARGET", "A chip, like sm_90a or gfx942");
-  command.get_option("--target")->required();
+  add_repeated(command, "--target", arguments.targets, "TARGET",
+               "A chip, like sm_90a or gfx942; a bundle may have several");
+  command.get_option("--target")->delimiter(',');
   command
       .add_option_function<std::string>(
-          "--emit", [&](const std::string& name) { arguments.stage = stages.at(name); }, "The stage to write")
+          "--emit", [&](const std::string& name) { arguments.stage = stages.at(name); },
+          "What to write; by default a bundle")
       ->type_name("STAGE")
-      ->check(CLI::IsMember(stages))
-      ->required();
+      ->check(CLI::IsMember(stages));
+  command.add_option("-j,--jobs", arguments.jobs, "Compiles at a time; by default one for each core")
+      ->type_name("COUNT")
+      ->check(CLI::Range(1, 1024));
+  command.add_flag("-q,--quiet", arguments.quiet, "Print no progress");
   command.add_option("--kernel", arguments.kernel, "Of a call with several kernels, write only this one; from 1")
       ->type_name("NUMBER")
       ->check(check_not_empty);
@@ -93,6 +103,14 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
   command.callback([&] { bench(arguments); });
 }
 
+void add_bundle_listing(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("bundle", "Check a bundle, and list its variants");
+  const CLI::Option* file =
+      command.add_option("file")->description("A bundle that `octile compile` wrote")->type_name("FILE")->required();
+  const CLI::Option* json = command.add_flag("--json")->description("Print an array of objects");
+  command.callback([=] { print_bundle(file->as<std::string>(), json->as<bool>()); });
+}
+
 void add_listings(CLI::App& app, std::string& op) {
   CLI::App& command = *app.add_subcommand("ops", "List the ops, or one op's tensors and options");
   const CLI::Option* named = command.add_option("op", op, "The op to describe")->type_name("OP");
@@ -112,6 +130,7 @@ int dispatch(int argc, char** argv) {
   add_run(app, run_arguments);
   add_compile(app, compile_arguments);
   add_bench(app, bench_arguments);
+  add_bundle_listing(app);
   add_listings(app, op);
   try {
     app.parse(argc, argv);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "octile/bundle.h"
 #include "tools/arguments.h"
 #include "tools/commands.h"
 #include "tools/safetensors.h"
@@ -96,6 +97,11 @@ void run(const RunArguments& arguments) {
   ops::Request request = options_alone;
   std::vector<Input> inputs = inputs_of(request.op(), arguments.renames);
   const Device device = open_device(arguments.device);
+  for (const std::string& path : arguments.bundles) {
+    const Bundle bundle = Bundle::open(path);
+    bundle.verify();
+    add_bundle(bundle);
+  }
 
   // Shapes are checked before any tensor's bytes are read.
   const SafetensorsReader reader(arguments.input);

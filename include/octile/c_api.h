@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define OCTILE_C_API_VERSION 2
+#define OCTILE_C_API_VERSION 3
 #define OCTILE_MAX_RANK 8
 
 /* The library's OCTILE_C_API_VERSION. It serves programs that were built against this version or an earlier one. */
@@ -41,9 +41,9 @@ OCTILE_API const char* octile_last_error(void);
 
 typedef struct octile_device octile_device;
 
-/* `name` is "cuda[:N]", "hip[:N]", "sim:TARGET", or null for the first GPU (with none, "sim:sm_90a"). A CUDA device
- * uses the calling thread's context if that is on the same GPU, and the primary context otherwise. The handle is valid
- * until the process ends, and needs no closing. */
+/* `name` is "cuda[:N]", "hip[:N]", "sim:TARGET", or null for the first GPU (with none, "sim:sm_90a" if the library has
+ * the simulator). A CUDA device uses the calling thread's context if that is on the same GPU, and the primary context
+ * otherwise. The handle is valid until the process ends, and needs no closing. */
 OCTILE_API octile_status octile_device_open(const char* name, octile_device** device);
 
 /* "sm_90a", "gfx942"; null for a null device. */
@@ -132,6 +132,42 @@ OCTILE_API octile_status octile_run(octile_device* device, const char* op, const
                                     size_t tensor_count, const octile_option* options, size_t option_count,
                                     void* stream, uint32_t flags);
 
+/* ---- Bundles ---- */
+
+/* From now on, a call that has no code yet looks in this bundle, which `octile compile` wrote. The file stays open. */
+OCTILE_API octile_status octile_add_bundle(const char* path);
+
+/* The same for a bundle in memory, which is not copied and must stay until the process ends. `name` is for messages. */
+OCTILE_API octile_status octile_add_bundle_memory(const void* data, size_t bytes, const char* name);
+
+/* A user's own kernel, which only bundles supply. */
+typedef struct octile_kernel octile_kernel;
+
+/* The bundle need not have been added yet. The handle is valid until the process ends, and needs no closing. */
+OCTILE_API octile_status octile_kernel_open(const char* name, octile_kernel** kernel);
+
+typedef struct octile_scalar {
+  int32_t is_integer; /* Which of the two holds the value. */
+  int64_t integer;
+  double real;
+} octile_scalar;
+
+/* Each list is in the order in which the kernel declares its members. The tensors' names are not used. */
+typedef struct octile_arguments {
+  const octile_tensor* tensors;
+  size_t tensor_count;
+  const octile_scalar* scalars;
+  size_t scalar_count;
+  const int64_t* constants;
+  size_t constant_count;
+} octile_arguments;
+
+/* As octile_prepare and octile_run. */
+OCTILE_API octile_status octile_kernel_prepare(octile_device* device, octile_kernel* kernel,
+                                               const octile_arguments* arguments);
+OCTILE_API octile_status octile_kernel_run(octile_device* device, octile_kernel* kernel,
+                                           const octile_arguments* arguments, void* stream, uint32_t flags);
+
 /* ---- The op table ---- */
 
 typedef struct octile_op_info {
@@ -167,9 +203,9 @@ OCTILE_API const octile_option_info* octile_op_option_at(const char* op, size_t 
 
 /* ---- The cache ---- */
 
-enum { OCTILE_COUNTER_COMPILES = 0, OCTILE_COUNTER_DISK_HITS = 1 };
+enum { OCTILE_COUNTER_COMPILES = 0, OCTILE_COUNTER_DISK_HITS = 1, OCTILE_COUNTER_BUNDLE_HITS = 2 };
 
-/* A count since the process began; 0 for a counter that this version lacks. A warm launch adds to neither. */
+/* A count since the process began; 0 for a counter that this version lacks. A warm launch adds to none. */
 OCTILE_API uint64_t octile_counter(int32_t counter);
 
 #ifdef __cplusplus

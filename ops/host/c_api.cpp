@@ -12,6 +12,7 @@
 #include "octile/dispatcher.h"
 #include "octile/error.h"
 #include "octile/op_table.h"
+#include "ops/host/c_support.h"
 
 struct octile_buffer { // NOLINT(readability-identifier-naming): the C API's name.
   octile::Array array;
@@ -20,6 +21,7 @@ struct octile_buffer { // NOLINT(readability-identifier-naming): the C API's nam
 namespace {
 
 using namespace octile;
+using namespace octile::c_api;
 
 static_assert(OCTILE_MAX_RANK == max_rank);
 static_assert(OCTILE_BF16 == static_cast<int>(bf16) && OCTILE_E5M2FNUZ == static_cast<int>(e5m2fnuz) &&
@@ -28,58 +30,12 @@ static_assert(OCTILE_OPTION_CHOICE == static_cast<int>(ops::OptionType::choice))
 
 thread_local std::string last_error;
 
-octile_status failed(octile_status status, const char* message) noexcept {
-  try {
-    last_error = message;
-  } catch (const std::bad_alloc&) {
-    last_error = "out of memory"; // Short enough to need none.
-  }
-  return status;
-}
-
-/// No exception may reach a C caller.
-template <class Body> octile_status guarded(const Body& body) noexcept {
-  try {
-    body();
-    return OCTILE_OK;
-  } catch (const UsageError& error) {
-    return failed(OCTILE_USAGE_ERROR, error.what());
-  } catch (const DeviceError& error) {
-    return failed(OCTILE_DEVICE_ERROR, error.what());
-  } catch (const std::exception& error) {
-    return failed(OCTILE_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return failed(OCTILE_INTERNAL_ERROR, "an exception of unknown type");
-  }
-}
-
-template <class T> T* not_null(T* pointer, std::string_view what) {
-  if (pointer == nullptr) throw UsageError(fmt::format("{} is null; pass a valid pointer", what));
-  return pointer;
-}
-
-template <class T> std::span<T> list(T* first, size_t count, std::string_view what) {
-  return {count == 0 ? first : not_null(first, what), count};
-}
-
-// A backend lives until the process ends, so its address can be the handle.
-Device device_of(octile_device* handle) {
-  return Device(*reinterpret_cast<runtime::Backend*>(not_null(handle, "device")));
-}
-
 void check_type_and_rank(const char* name, int32_t dtype, int32_t rank) {
   not_null(name, "a tensor's name");
   if (dtype < OCTILE_F32 || dtype > OCTILE_BOOL)
     throw UsageError(fmt::format("the dtype of {} is {}; use one of OCTILE_F32 to OCTILE_BOOL", name, dtype));
   if (rank < 0 || rank > max_rank)
     throw UsageError(fmt::format("the rank of {} is {}; use 0 to {}", name, rank, max_rank));
-}
-
-Tensor from_c(const octile_tensor& tensor) {
-  check_type_and_rank(tensor.name, tensor.dtype, tensor.rank);
-  const auto rank = static_cast<size_t>(tensor.rank);
-  return {tensor.data, static_cast<DType>(tensor.dtype), std::span(tensor.shape, rank),
-          std::span(tensor.strides, rank)};
 }
 
 octile_tensor to_c(const char* name, const Tensor& tensor) {
@@ -94,7 +50,7 @@ ops::Request request_of(const char* op, const octile_tensor* tensors, size_t ten
                         size_t option_count) {
   ops::Request request(not_null(op, "op"));
   for (const octile_tensor& tensor : list(tensors, tensor_count, "tensors")) {
-    const Tensor converted = from_c(tensor);
+    const Tensor converted = from_c(tensor, tensor.name);
     request.set_tensor(tensor.name, converted);
   }
   for (const octile_option& option : list(options, option_count, "options"))
@@ -162,6 +118,33 @@ const Listing* listing_named(const char* op) {
 }
 
 } // namespace
+
+namespace octile::c_api {
+
+octile_status failed(octile_status status, const char* message) noexcept {
+  try {
+    last_error = message;
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory"; // Short enough to need none.
+  }
+  return status;
+}
+
+Stream stream_of(octile_device* device, void* stream, uint32_t flags) {
+  if ((flags & ~uint32_t{OCTILE_NO_DEPENDENT_LAUNCH}) != 0)
+    throw UsageError(fmt::format("flags is {:#x}; this version takes 0 or OCTILE_NO_DEPENDENT_LAUNCH", flags));
+  const bool dependent = (flags & OCTILE_NO_DEPENDENT_LAUNCH) == 0;
+  return device_of(device).stream(stream).with_dependent_launch(dependent);
+}
+
+Tensor from_c(const octile_tensor& tensor, const char* name) {
+  check_type_and_rank(name, tensor.dtype, tensor.rank);
+  const auto rank = static_cast<size_t>(tensor.rank);
+  return {tensor.data, static_cast<DType>(tensor.dtype), std::span(tensor.shape, rank),
+          std::span(tensor.strides, rank)};
+}
+
+} // namespace octile::c_api
 
 int32_t octile_api_version() { return OCTILE_C_API_VERSION; }
 
@@ -244,7 +227,8 @@ octile_status octile_outputs(octile_device* device, const char* op, const octile
 octile_status octile_output_size(const octile_tensor* output, size_t* bytes) {
   return guarded([&] {
     *not_null(bytes, "bytes") = 0;
-    const Tensor tensor = from_c(*not_null(output, "output"));
+    not_null(output, "output");
+    const Tensor tensor = from_c(*output, output->name);
     *bytes = ops::NamedTensor{output->name, tensor}.bytes();
   });
 }
@@ -266,11 +250,8 @@ octile_status octile_prepare(octile_device* device, const char* op, const octile
 octile_status octile_run(octile_device* device, const char* op, const octile_tensor* tensors, size_t tensor_count,
                          const octile_option* options, size_t option_count, void* stream, uint32_t flags) {
   return guarded([&] {
-    if ((flags & ~uint32_t{OCTILE_NO_DEPENDENT_LAUNCH}) != 0)
-      throw UsageError(fmt::format("flags is {:#x}; this version takes 0 or OCTILE_NO_DEPENDENT_LAUNCH", flags));
-    const bool dependent = (flags & OCTILE_NO_DEPENDENT_LAUNCH) == 0;
-    request_of(op, tensors, tensor_count, options, option_count)
-        .launch(device_of(device).stream(stream).with_dependent_launch(dependent));
+    const Stream chosen = stream_of(device, stream, flags);
+    request_of(op, tensors, tensor_count, options, option_count).launch(chosen);
   });
 }
 
@@ -292,5 +273,6 @@ const octile_option_info* octile_op_option_at(const char* op, size_t index) {
 uint64_t octile_counter(int32_t counter) {
   const CacheCounters counters = cache_counters();
   if (counter == OCTILE_COUNTER_COMPILES) return counters.compiles;
+  if (counter == OCTILE_COUNTER_BUNDLE_HITS) return counters.bundle_hits;
   return counter == OCTILE_COUNTER_DISK_HITS ? counters.disk_hits : 0;
 }
