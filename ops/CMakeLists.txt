@@ -20,4 +20,6 @@ octile_add_room(octile_ops_host
   host/table.cpp
   host/update_scale.cpp)
 
-add_subdirectory(kernels)
+if(NOT OCTILE_RUNTIME_ONLY)
+  add_subdirectory(kernels)
+endif()

@@ -19,6 +19,11 @@ endfunction()
 # Like the real drivers, the stand-ins are called through pointers whose handle types are void*.
 set(stand_in_options -O1 $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
-foreach(suite runtime simulator layout lit language ops tools)
+add_subdirectory(runtime)
+if(OCTILE_RUNTIME_ONLY)
+  return()
+endif()
+
+foreach(suite simulator layout lit language ops tools)
   add_subdirectory(${suite})
 endforeach()
