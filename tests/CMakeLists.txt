@@ -24,6 +24,6 @@ if(OCTILE_RUNTIME_ONLY)
   return()
 endif()
 
-foreach(suite simulator layout lit language ops tools)
+foreach(suite simulator layout lit language ops tools aot)
   add_subdirectory(${suite})
 endforeach()

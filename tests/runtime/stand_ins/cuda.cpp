@@ -232,7 +232,8 @@ STAND_IN_API int cuLinkDestroy(Link* link) {
 STAND_IN_API int cuModuleLoadData(void** module, const char* image) {
   RECORD_CALL();
   owner();
-  return driver.require(std::string_view(image).starts_with("cubin"), "not a cubin") |
+  const std::string_view start = image;
+  return driver.require(start.starts_with("cubin") || start.starts_with(ELFMAG), "not a cubin") |
          driver.load_module(module, image);
 }
 

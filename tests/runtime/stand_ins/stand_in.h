@@ -3,6 +3,8 @@
 // What the stand-ins for the two drivers share with each other and with the test. Each library has one StandIn, and
 // includes nothing of Octile: its numbers and layouts come from the vendors' headers.
 
+#include <elf.h>
+
 #include <array>
 #include <cstdint>
 #include <cstdlib>
@@ -40,6 +42,7 @@ struct StandIn {
   std::vector<std::string> chips;      ///< One a device: "90" for CUDA, "gfx942:xnack-" for HIP.
   std::map<std::string, int> failures; ///< A function's name, and the status that it returns.
   bool capturing = false;
+  bool rejects_elf = false; ///< As a driver does a cubin for another chip.
 
   // What the test reads.
   std::vector<std::string> calls;
@@ -75,6 +78,13 @@ struct StandIn {
 
   int load_module(void** module, const void* code) {
     image = static_cast<const char*>(code);
+    if (image.starts_with(ELFMAG)) {
+      constexpr int no_binary_for_gpu = 209;
+      if (rejects_elf) return no_binary_for_gpu;
+      Elf64_Ehdr header;
+      std::memcpy(&header, code, sizeof header);
+      image.assign(static_cast<const char*>(code), header.e_shoff + (size_t{header.e_shnum} * header.e_shentsize));
+    }
     *module = &modules;
     ++modules;
     return require_safe_in_capture();
