@@ -4,3 +4,8 @@ target_link_libraries(launch_time PRIVATE Octile::octile ${CMAKE_DL_LIBS})
 # The library hides its kernels' bodies, so the sweep compiles its own copy of them.
 add_executable(sweep sweep.cpp)
 target_link_libraries(sweep PRIVATE Octile::octile octile_ops_kernels ${CMAKE_DL_LIBS})
+
+add_executable(bundle_time bundle_time.cpp)
+target_link_libraries(bundle_time PRIVATE Octile::runtime ${CMAKE_DL_LIBS})
+add_executable(jit_time bundle_time.cpp)
+target_link_libraries(jit_time PRIVATE Octile::octile ${CMAKE_DL_LIBS})

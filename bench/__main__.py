@@ -75,6 +75,9 @@ class Run:
         if "launch" in arguments.sections and "octile" in arguments.compilers:
             with self.step("warm launch"):
                 results.launch = host_cost.launch_times(arguments.launch_timer)
+        if "bundles" in arguments.sections and "octile" in arguments.compilers:
+            with self.step("bundles"):
+                results.bundles = host_cost.bundle_times(arguments.launch_timer.parent)
 
     def device_sections(self) -> None:
         work = self._device_work()

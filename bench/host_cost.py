@@ -1,7 +1,8 @@
-"""What a kernel costs the host: compiling, the disk cache, memory and launching. Each runs in new processes."""
+"""What a kernel costs the host: compiling, the disk cache, bundles, memory and launching. Each runs in new processes."""
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from bench.cases import FIRST_LAUNCHES, KERNELS, Case
-from bench.results import FirstLaunches, LaunchTime, Memory
+from bench.results import BundleTimes, FirstLaunches, LaunchTime, Memory
 
 ROOT = Path(__file__).resolve().parent.parent
 TIMEOUT_SECONDS = 120
 # Importing PyTorch takes seconds, so Triton's disk cache is timed once.
 DISK_PROCESSES = {"octile": 3, "triton": 1}
+BUNDLED_KERNELS = 500
+BUNDLE_PROCESSES = 9
 
 
 class ProbeError(Exception):
@@ -49,6 +52,37 @@ def memory(library: Path) -> Memory:
 def launch_times(program: Path) -> dict[str, LaunchTime]:
     with tempfile.TemporaryDirectory() as cache:
         return {mode: LaunchTime(**times) for mode, times in _run([str(program)], cache).items()}
+
+
+def bundle_times(programs: Path) -> BundleTimes:
+    """New processes take turns: the small runtime on each bundle, and the whole library with none."""
+    with tempfile.TemporaryDirectory() as folder:
+        bundles = {count: _compile_bundle(programs / "octile", count, folder) for count in (1, BUNDLED_KERNELS)}
+        commands = {count: [str(programs / "bundle_time"), path] for count, path in bundles.items()}
+        commands[0] = [str(programs / "jit_time")]
+        rounds = [
+            {count: _run(command, folder) for count, command in commands.items()} for _ in range(BUNDLE_PROCESSES)
+        ]
+
+    def median(count: int, figure: str) -> float:
+        return float(statistics.median(reports[count][figure] for reports in rounds))
+
+    return BundleTimes(
+        first_us={count: median(count, "first_us") for count in bundles},
+        warm_us={"bundle": median(BUNDLED_KERNELS, "warm_us"), "JIT": median(0, "warm_us")},
+    )
+
+
+def _compile_bundle(command: Path, count: int, folder: str) -> str:
+    """The op that bundle_time launches, at its width of 7168 and at narrower ones."""
+    kernels = [
+        {"op": "rms_norm", "args": {"x": f"bf16[?,{width}]", "weight": f"bf16[{width}]"}}
+        for width in range(7168, 7168 - 8 * count, -8)
+    ]
+    manifest, bundle = Path(folder, "manifest.json"), f"{folder}/{count}.octb"
+    manifest.write_text(json.dumps({"targets": ["sm_90a"], "kernels": kernels}))
+    subprocess.run([command, "compile", "--manifest", manifest, "-o", bundle], check=True)
+    return bundle
 
 
 def _probe(compiler: str, library: Path, cases: Sequence[Case], cache: str) -> Any:

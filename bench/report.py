@@ -78,6 +78,10 @@ def _host(results: Results) -> list[str]:
         _table("Host time of a warm launch, us", launch, "{:.3f}"),
         _table("Host time", {name: {"ratio": ratio} for name, ratio in results.host_ratios().items()}, "{:.2f}x"),
     ]
+    if bundles := results.bundles:
+        rows = {f"open and launch, {count} in the bundle": {"us": time} for count, time in bundles.first_us.items()}
+        rows |= {f"warm launch, from the {origin}": {"us": time} for origin, time in bundles.warm_us.items()}
+        parts.append(_table("Bundles", rows, "{:.2f}"))
     if memory := results.memory:
         parts.append(
             f"Compiling and running adds {memory.peak_mb - memory.before_mb:.0f} MB of host memory at its peak, to the "

@@ -50,6 +50,14 @@ class LaunchTime:
     bare_us: float
 
 
+@dataclass(frozen=True)
+class BundleTimes:
+    first_us: dict[int, float]
+    """Opening a bundle and launching from it, by the number of its kernels."""
+    warm_us: dict[str, float]
+    """By where the code came from: "bundle" or "JIT"."""
+
+
 @dataclass
 class Results:
     machine: dict[str, str] = field(default_factory=dict)
@@ -60,6 +68,7 @@ class Results:
     first_launches: dict[str, FirstLaunches] = field(default_factory=dict)
     memory: Memory | None = None
     launch: dict[str, LaunchTime] = field(default_factory=dict)
+    bundles: BundleTimes | None = None
     failures: dict[str, str] = field(default_factory=dict)
 
     def timings(self, section: str) -> Timings:
@@ -138,4 +147,8 @@ class Results:
             ratios["Octile's compile over its disk hit"] = compile_ms / statistics.median(octile.disk_ms)
         for mode, times in self.launch.items():
             ratios[f"Octile's {mode} launch over a bare one"] = times.octile_us / times.bare_us
+        if self.bundles:
+            first, warm = self.bundles.first_us, self.bundles.warm_us
+            ratios[f"A first launch from {max(first)} bundled kernels over one"] = first[max(first)] / first[min(first)]
+            ratios["A warm launch from a bundle over one from the JIT"] = warm["bundle"] / warm["JIT"]
         return ratios

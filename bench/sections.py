@@ -21,4 +21,4 @@ DEVICE_SECTIONS = {
     "library": DeviceSection(cases.LIBRARY, _TORCH + _OCTILE),
     "cliffs": DeviceSection(cases.CLIFFS, _TRITON + _OCTILE),
 }
-HOST_SECTIONS = ("compile", "memory", "launch")
+HOST_SECTIONS = ("compile", "memory", "launch", "bundles")

@@ -7,3 +7,11 @@ foreach(example demo 01_vector_add 02_softmax 03_fused_norm_fp8 04_delayed_scali
   set_tests_properties(example_${example} example_${example}_gfx942 PROPERTIES
     ENVIRONMENT "OCTILE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endforeach()
+
+add_subdirectory(05_ahead_of_time)
+add_test(NAME example_05_ahead_of_time COMMAND 05_ahead_of_time)
+set_tests_properties(example_05_ahead_of_time PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU can be used")
+foreach(target sm_90a gfx942)
+  add_test(NAME example_05_ahead_of_time_${target} COMMAND 05_ahead_of_time_simulated sim:${target})
+  set_tests_properties(example_05_ahead_of_time_${target} PROPERTIES ENVIRONMENT OCTILE_JIT=off)
+endforeach()

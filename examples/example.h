@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include <octile/octile.h>
+#include <octile/runtime.h>
 
 namespace example {
 

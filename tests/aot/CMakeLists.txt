@@ -17,3 +17,10 @@ foreach(test bundle_test bundle_command_test small_runtime_test)
     OCTILE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
   add_dependencies(${test} octile_command)
 endforeach()
+
+# The archive is named as a file, since its target would bring the whole library.
+octile_add_test(bundle_gpu_test SOURCES gpu_test.cpp
+  LINK Octile::runtime $<TARGET_FILE:octile_op_test_runs> octile_op_test_support ${CMAKE_DL_LIBS})
+add_dependencies(bundle_gpu_test octile_op_test_runs)
+octile_add_bundle(gpu_test_bundle MANIFEST data/gpu.json EMBED bundle_gpu_test)
+set_tests_properties(bundle_gpu_test PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")

@@ -126,7 +126,8 @@ TEST_CASE_FIXTURE(OnlyBundles, "so it does for the ops with no width, and for wh
   check([&] { ops::cast(stream, {.x = turned, .y = q, .overflow = Overflow::nosat}); }, q, {2, 4, -2, 4});
   check(
       [&] {
-        ops::quantize(stream, {.x = x, .static_scale = half, .q = q, .granularity = Granularity::static_scale});
+        ops::quantize(stream,
+                      {.x = x, .static_scale = half, .q = q, .format = e5m2, .granularity = Granularity::static_scale});
       },
       q, {4, -4, 8, 8});
 

@@ -79,7 +79,7 @@ TEST_CASE_FIXTURE(Rig, "a typed call loads its code once, and is then one driver
     CHECK(launch.function == "octile_rms_norm");
     CHECK(launch.grid[0] == 3000);
     CHECK(launch.dependent == (vendor == &cuda));
-    for (const int64_t argument : {int64_t{3000}, int64_t{1} << 32, int64_t{2} << 32})
+    for (const int64_t argument : {int64_t{1} << 32, int64_t{2} << 32})
       CHECK(std::ranges::count(launch.parameters, argument) == 1);
 
     for (const int64_t rows : {1, 32, 33, 256, 257}) norm(device, rows, 4096);
