@@ -8,6 +8,8 @@
 // Row tensors are [L..., width], and share the leading axes L. The host merges those as far as all their strides allow:
 // there is at least one, and nearly always just one. Their product is M. M or a width may be 0, since a Call is made
 // whenever any output has an element.
+//
+// Bundles hold kernels that take these Calls, so the layout may only be added to (docs/formats.md).
 
 #include <array>
 #include <cstdint>

@@ -168,7 +168,8 @@ private:
   Tile weight_offset_;
 };
 
-/// `parts` and `rows` fix the order of the gradients' sums, so they follow from the width alone.
+/// `parts` and `rows` fix the order of the gradients' sums, so they do not depend on the row count. The main
+/// launch and the finish must agree on them, and may come from bundles of different releases, so they never change.
 Schedule choose(const Target& /*target*/, const Call& call) {
   constexpr int64_t processors = 132;
   const Description d = Description::of(call.constants);
