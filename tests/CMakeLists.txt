@@ -20,10 +20,11 @@ endfunction()
 set(stand_in_options -O1 $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
 add_subdirectory(runtime)
+add_subdirectory(fuzz)
 if(OCTILE_RUNTIME_ONLY)
   return()
 endif()
 
-foreach(suite simulator layout lit language ops tools aot)
+foreach(suite simulator layout lit language ops tools aot install)
   add_subdirectory(${suite})
 endforeach()

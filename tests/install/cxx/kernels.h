@@ -1,0 +1,5 @@
+#pragma once
+
+#include <octile/kernel.h>
+
+const octile::Kernel& twice();
