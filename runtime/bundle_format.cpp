@@ -206,7 +206,7 @@ void BundleReader::verify() const {
   for (size_t variant = 0; variant < size(); ++variant) {
     const Entry entry = entries(variant, 1)[0];
     if (entry.offset != end || entry.slot < slot) refuse("damaged: its index is out of order");
-    read(variant, Depth::plan);
+    read(variant, Depth::all);
     end += entry.bytes;
     slot = entry.slot;
   }
