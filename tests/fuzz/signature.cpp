@@ -35,7 +35,7 @@ std::vector<std::string> seeds() {
       "layer_norm\nx=f16[?,?,40]\nbias=f32[40]\nresidual=f16[?,?,40]\n-stats=true\n-gate=swish",
       "quantize\nx=bf16[?,512]\nstatic_scale=f32[1]\n-granularity=static\n-transpose=true\n-amax=true",
       "quantize\nx=f32[4294967296,1024]\n-granularity=block\n-group_size=64\n-transpose=true",
-      "rms_norm\n x = bf16[ ?, 7168 ]\nweight=bf16[7168]\ny=f32[?,7168]",
+      "rms_norm\n x = bf16[ ?, 7168 ]\nweight=bf16[7168]\ny=bf16[?,7168]",
       "rms_norm_backward\nx=bf16[?,64]\nweight=f32[64]\ndy=bf16[?,64]\nrstd=f32[?]",
       "update_scale\nhistory=f32[16]\nstatic_scale=f32[1]\n-margin=2"};
   for (const std::string layout : {"column_major", "ue8m0_packed", "e8m0", "mx_swizzled"})
