@@ -6,6 +6,7 @@ octile_add_room(octile_ops_host
   host/cast.cpp
   host/check.cpp
   host/compile_line.cpp
+  host/constant_names.cpp
   host/dequantize.cpp
   host/forward.cpp
   host/fused_rms_fp8_group_quant.cpp

@@ -13,6 +13,7 @@
 #include "runtime/artifact_validation.h"
 #include "runtime/backend.h"
 #include "runtime/bundle_search.h"
+#include "runtime/cache_log.h"
 #include "runtime/disk_cache.h"
 #include "runtime/hash.h"
 #include "runtime/plan.h"
@@ -53,13 +54,6 @@ bool jit_allowed() {
   throw UsageError(fmt::format("OCTILE_JIT is '{}'; set it to 'on' or 'off'", value));
 }
 
-std::string describe(const Call& call) {
-  std::vector<std::string> tensors;
-  for (const Tensor& tensor : call.tensors)
-    if (tensor) tensors.push_back(tensor.describe());
-  return fmt::format("({})", fmt::join(tensors, ", "));
-}
-
 /// Runs the compiler, and refuses the call if even the code made for it does not serve it.
 Artifact compile(const Recipe& recipe, const Key& key, const Backend& backend, const Call& call) {
   Artifact artifact = recipe.compile();
@@ -80,6 +74,15 @@ Artifact compile(const Recipe& recipe, const Key& key, const Backend& backend, c
     throw InternalError(fmt::format("{}: the compiler made a bad plan: {}; please report this", key.kernel, *flaw));
   Plan(artifact, backend).require_guards(call);
   return artifact;
+}
+
+runtime::StoredArtifact build(const Recipe& recipe, const Key& key, Backend& backend, const Call& call) {
+  const auto start = std::chrono::steady_clock::now();
+  runtime::StoredArtifact stored{.artifact = compile(recipe, key, backend, call), .body = recipe.body};
+  if (stored.artifact.format == CodeFormat::ptx) stored.ptx = stored.artifact.code;
+  backend.assemble(stored.artifact);
+  stored.compile_microseconds = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+  return stored;
 }
 
 } // namespace
@@ -113,9 +116,21 @@ struct Dispatcher::State {
 
   [[gnu::noinline]] const Variant& add(Backend& backend, const Call& call, const Survey& survey);
 
-  const Variant& adopt(runtime::Bundled found, Backend& backend, const Key& key, const Survey& survey);
-  const Variant& build(const Recipe& recipe, const runtime::CacheEntry& entry, Backend& backend, const Key& key,
-                       const Call& call, const Survey& survey);
+  std::vector<const Artifact*> loaded() const {
+    std::vector<const Artifact*> all;
+    for (const auto& bucket : buckets) {
+      bucket.find([&](const Variant& variant) {
+        all.push_back(&variant.plan.artifact());
+        return false;
+      });
+    }
+    return all;
+  }
+
+  const Variant& adopt(runtime::Bundled found, Backend& backend, const Key& key, const Survey& survey,
+                       const runtime::MissLog& log);
+  const Variant& keep(runtime::StoredArtifact stored, const runtime::CacheEntry& entry, Backend& backend,
+                      const Survey& survey);
   [[noreturn]] void refuse_miss(const runtime::BundleSearch& bundles, const Target& target, const Call& call) const;
 
   std::string kernel;
@@ -132,6 +147,7 @@ const Variant& Dispatcher::State::add(Backend& backend, const Call& call, const 
   if (const Variant* added_meanwhile = find(backend, call, survey)) return *added_meanwhile;
 
   const Key key = runtime::key_of(kernel, call);
+  const runtime::MissLog log({key, call, target, library_op.has_value()});
   const std::optional<Recipe> recipe = source ? std::optional(source(backend.target(), call)) : std::nullopt;
   const runtime::BundleSearch bundles(key, call, [&](const runtime::StoredArtifact& stored) {
     if (recipe ? stored.body != recipe->body : stored.body.empty() != library_op.has_value()) return false;
@@ -139,30 +155,37 @@ const Variant& Dispatcher::State::add(Backend& backend, const Call& call, const 
     artifact.key = key;
     return Plan(std::move(artifact), backend).serves(call);
   });
-  if (const auto found = bundles.find(backend.target())) return adopt(*found, backend, key, survey);
+  if (const auto found = bundles.find(backend.target())) return adopt(*found, backend, key, survey, log);
 
   if (recipe) {
-    const runtime::CacheEntry entry(key, target, recipe->identity, backend.assembler_version());
+    runtime::CacheEntry entry(key, target, recipe->identity, backend.assembler_version());
     if (std::optional<Artifact> stored = entry.read()) {
       if (Plan plan(std::move(*stored), backend); plan.serves(call)) {
         const Variant& variant = bucket_of(survey).append(backend, survey, std::move(plan));
         ++disk_hits;
+        log.loaded("cache's entry", entry.path());
         return variant;
       }
     }
-    if (jit_allowed()) return build(*recipe, entry, backend, key, call, survey);
+    if (jit_allowed()) {
+      const std::string why = log.tells_of_compiles() ? log.explain(loaded(), bundles, backend.target(), entry) : "";
+      runtime::StoredArtifact stored = build(*recipe, key, backend, call);
+      log.compiled(std::chrono::microseconds(stored.compile_microseconds), why);
+      return keep(std::move(stored), entry, backend, survey);
+    }
   }
-  if (const auto found = bundles.find_earlier(backend.target())) return adopt(*found, backend, key, survey);
+  if (const auto found = bundles.find_earlier(backend.target())) return adopt(*found, backend, key, survey, log);
   refuse_miss(bundles, backend.target(), call);
 }
 
-const Variant& Dispatcher::State::adopt(runtime::Bundled found, Backend& backend, const Key& key,
-                                        const Survey& survey) {
+const Variant& Dispatcher::State::adopt(runtime::Bundled found, Backend& backend, const Key& key, const Survey& survey,
+                                        const runtime::MissLog& log) {
   const auto load = [&](Artifact artifact) -> const Variant& {
     artifact.key = key;
     backend.assemble(artifact);
     const Variant& variant = bucket_of(survey).append(backend, survey, Plan(std::move(artifact), backend));
     ++bundle_hits;
+    log.loaded("bundle", found.bundle->name());
     return variant;
   };
   try {
@@ -177,18 +200,12 @@ const Variant& Dispatcher::State::adopt(runtime::Bundled found, Backend& backend
   }
 }
 
-const Variant& Dispatcher::State::build(const Recipe& recipe, const runtime::CacheEntry& entry, Backend& backend,
-                                        const Key& key, const Call& call, const Survey& survey) {
-  const auto start = std::chrono::steady_clock::now();
-  runtime::StoredArtifact stored{.artifact = compile(recipe, key, backend, call), .body = recipe.body};
-  if (stored.artifact.format == CodeFormat::ptx) stored.ptx = stored.artifact.code;
-  backend.assemble(stored.artifact);
-  stored.compile_microseconds = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
-
+const Variant& Dispatcher::State::keep(runtime::StoredArtifact stored, const runtime::CacheEntry& entry,
+                                       Backend& backend, const Survey& survey) {
   // Loading comes first, so that code which the device rejects is never stored.
-  Artifact loaded = stored.artifact;
-  std::string().swap(loaded.source);
-  const Variant& variant = bucket_of(survey).append(backend, survey, Plan(std::move(loaded), backend));
+  Artifact artifact = stored.artifact;
+  std::string().swap(artifact.source);
+  const Variant& variant = bucket_of(survey).append(backend, survey, Plan(std::move(artifact), backend));
   entry.write(std::move(stored));
   return variant;
 }
@@ -208,8 +225,8 @@ void Dispatcher::State::refuse_miss(const runtime::BundleSearch& bundles, const 
           : fmt::format("Add such a call to a bundle with BundleBuilder or octile_add_bundle, or for a kernel in "
                         "the dialect with:\n  octile compile FILE.mlir --target {} -o kernels.octb",
                         target.full_name());
-  throw UsageError(fmt::format("{}: there is no code for {} on {}: {}. {}", kernel, describe(call), target.full_name(),
-                               cause, remedy));
+  throw UsageError(fmt::format("{}: there is no code for {} on {}: {}. {}", kernel, runtime::describe_tensors(call),
+                               target.full_name(), cause, remedy));
 }
 
 Dispatcher::Dispatcher(std::string kernel, RecipeSource source)

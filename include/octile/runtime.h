@@ -4,6 +4,7 @@
 
 #include "octile/artifact.h"     // IWYU pragma: export
 #include "octile/bundle.h"       // IWYU pragma: export
+#include "octile/cache.h"        // IWYU pragma: export
 #include "octile/call.h"         // IWYU pragma: export
 #include "octile/device.h"       // IWYU pragma: export
 #include "octile/dispatcher.h"   // IWYU pragma: export

@@ -4,6 +4,7 @@ target_compile_options(octile_fake_backend PRIVATE -O1)
 
 octile_add_test(runtime_test
   SOURCES allocation_test.cpp cache_test.cpp device_test.cpp dispatcher_test.cpp overlap_test.cpp tensor_test.cpp
+          cache_cap_test.cpp cache_log_test.cpp
   LINK octile_runtime_core octile_fake_backend octile_test_allocations)
 
 # The installed HIP, in a test of its own so that CTest shows when there is none.

@@ -150,7 +150,9 @@ TEST_CASE_FIXTURE(Rig, "a damaged entry is a miss, and is repaired") {
   }
   launch();
   CHECK(compiles() == 2);
-  CHECK(contents(path) == whole);
+  StoredArtifact repaired = runtime::deserialize(contents(path));
+  repaired.compile_microseconds = runtime::deserialize(whole).compile_microseconds;
+  CHECK(serialize(repaired) == whole);
 }
 
 TEST_CASE_FIXTURE(Rig, "code that the device rejects is not stored") {
@@ -204,6 +206,29 @@ TEST_CASE_FIXTURE(Rig, "processes race on one key while the cache is cleared") {
   for (int i = 0; i < 2000; ++i) fs::remove_all(folder, ignored);
   for (const pid_t child : children) CHECK(succeeds(child));
   CHECK(files().size() <= 1);
+}
+
+TEST_CASE_FIXTURE(Rig, "a process that is stopped or killed in its compile holds up no other") {
+  const pid_t child = spawn([&] {
+    const auto stop = [] {
+      std::raise(SIGSTOP);
+      return copy_rows();
+    };
+    Dispatcher("copy", [&](const Target&, const Call&) {
+      return Recipe{"build 1", stop};
+    }).launch(backend.stream(), CopyCall());
+    return false;
+  });
+  int status = 0;
+  REQUIRE(waitpid(child, &status, WUNTRACED) == child);
+  REQUIRE(WIFSTOPPED(status));
+  CHECK(files().empty());
+  launch();
+  kill(child, SIGKILL);
+  waitpid(child, &status, 0);
+  launch();
+  CHECK(compiles() == 1);
+  CHECK(disk_hits() == 1);
 }
 
 TEST_CASE_FIXTURE(Rig, "OCTILE_JIT=off allows only what is cached") {
