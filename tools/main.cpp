@@ -9,6 +9,7 @@
 #include <CLI/CLI.hpp>
 
 #include "tools/arguments.h"
+#include "tools/cache.h"
 #include "tools/commands.h"
 #include "tools/files.h"
 
@@ -17,7 +18,8 @@ namespace {
 
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
-constexpr const char* commands_remedy = "use run, compile, bundle, bench, ops or devices, or see `octile --help`";
+constexpr const char* commands_remedy =
+    "use run, compile, bundle, cache, bench, ops or devices, or see `octile --help`";
 
 /// An unset shell variable gives an empty value, which must not pass for the default.
 std::string check_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
@@ -111,6 +113,39 @@ void add_bundle_listing(CLI::App& app) {
   command.callback([=] { print_bundle(file->as<std::string>(), json->as<bool>()); });
 }
 
+void add_cache(CLI::App& app, CacheArguments& arguments) {
+  static const std::map<std::string, Stage> stages{
+      {"mlir", Stage::mlir}, {"llvm", Stage::llvm}, {"ptx", Stage::ptx}, {"amdgcn", Stage::amdgcn}};
+  CLI::App& cache = *app.add_subcommand("cache", "Look into the disk cache, tidy it, or turn it into a bundle");
+  cache.require_subcommand(0, 1)->callback([&cache] {
+    if (cache.get_subcommands().empty())
+      throw CommandLineError("cache needs a command; use list, show, verify, prune, clear or export");
+  });
+  cache.add_subcommand("list", "List the entries, the most recently used first")
+      ->callback([&] { list_cache(arguments); })
+      ->add_flag("--json", arguments.json, "Print an array of objects");
+  CLI::App& show = *cache.add_subcommand("show", "Describe an entry, or print its code");
+  show.add_option("key", arguments.key, "A key from `list`, or its first digits")->type_name("KEY")->required();
+  show.add_option_function<std::string>(
+          "--stage", [&](const std::string& name) { arguments.stage = stages.at(name); }, "The code to print")
+      ->type_name("STAGE")
+      ->check(CLI::IsMember(stages));
+  show.callback([&] { show_cache_entry(arguments); });
+  cache.add_subcommand("verify", "Check every entry, and name the damaged ones")->callback(verify_cache);
+  cache.add_subcommand("prune", "Remove damaged entries, and the least recently used until the rest fit")
+      ->callback([&] { prune_cache(arguments); })
+      ->add_option("--max-size", arguments.max_size, "Like 64K or 2G; by default OCTILE_CACHE_MAX_SIZE, or 1G")
+      ->type_name("SIZE")
+      ->check(check_not_empty);
+  cache.add_subcommand("clear", "Remove every entry")->callback(clear_cache);
+  cache.add_subcommand("export", "Write the entries as a bundle")
+      ->callback([&] { export_cache(arguments); })
+      ->add_option("-o,--out", arguments.output, "Receives the bundle; - is standard output")
+      ->type_name("FILE")
+      ->check(check_not_empty)
+      ->required();
+}
+
 void add_listings(CLI::App& app, std::string& op) {
   CLI::App& command = *app.add_subcommand("ops", "List the ops, or one op's tensors and options");
   const CLI::Option* named = command.add_option("op", op, "The op to describe")->type_name("OP");
@@ -126,11 +161,13 @@ int dispatch(int argc, char** argv) {
   RunArguments run_arguments;
   CompileArguments compile_arguments;
   BenchArguments bench_arguments;
+  CacheArguments cache_arguments;
   std::string op;
   add_run(app, run_arguments);
   add_compile(app, compile_arguments);
   add_bench(app, bench_arguments);
   add_bundle_listing(app);
+  add_cache(app, cache_arguments);
   add_listings(app, op);
   try {
     app.parse(argc, argv);
