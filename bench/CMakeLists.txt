@@ -9,3 +9,8 @@ add_executable(bundle_time bundle_time.cpp)
 target_link_libraries(bundle_time PRIVATE Octile::runtime ${CMAKE_DL_LIBS})
 add_executable(jit_time bundle_time.cpp)
 target_link_libraries(jit_time PRIVATE Octile::octile ${CMAKE_DL_LIBS})
+
+add_executable(cache_time cache_time.cpp)
+target_link_libraries(cache_time PRIVATE Octile::octile)
+target_compile_definitions(cache_time PRIVATE OCTILE_COMMAND="$<TARGET_FILE:octile_command>")
+add_dependencies(cache_time octile_command)
