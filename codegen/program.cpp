@@ -87,6 +87,7 @@ public:
   }
 
   const Launch& launch() const { return kernel_.launch; }
+  int64_t access_bytes(uint32_t position) const { return kernel_.access_bytes.lookup(position); }
   std::string assembly() { return checked(machine_->assembly(*kernel_.module)); }
 
   std::string ir() const {
@@ -173,6 +174,10 @@ Artifact Program::compile(const Target& target) const {
   artifact.source = text_of(*state_->module, false);
   artifact.target = target.full_name();
   Lowered lowered(state_->kernel(), target);
+  // So bundled code also serves, say, a scale that is one element of an array.
+  for (uint32_t position = 0; TensorClass& tensor : artifact.key.tensors)
+    if (const int64_t bytes = lowered.access_bytes(position++); tensor.rank >= 0)
+      tensor.alignment = static_cast<uint8_t>(std::max<int64_t>(bytes, size_of(tensor.dtype)));
   Launch launch = lowered.launch();
   launch.grid = std::move(artifact.launches[0].grid);
   artifact.launches = {std::move(launch)};

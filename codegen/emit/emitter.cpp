@@ -5,7 +5,6 @@
 #include <llvm/IR/DIBuilder.h>
 #include <llvm/IR/Verifier.h>
 
-#include "codegen/emit/emit.h"
 #include "octile/error.h"
 
 namespace octile::codegen {
@@ -273,9 +272,10 @@ Value* Emitter::choose(Value* condition, Value* if_true, Value* if_false) {
 std::optional<EmittedKernel> emit_kernel(oct::KernelOp kernel, const Target& target, const Machine& machine,
                                          llvm::LLVMContext& context) {
   std::unique_ptr<llvm::Module> module = machine.make_module(context, kernel.getSymName());
-  std::optional<Launch> launch = Emitter(kernel, target, machine, *module).run();
+  Emitter emitter(kernel, target, machine, *module);
+  std::optional<Launch> launch = emitter.run();
   if (!launch) return std::nullopt;
-  return EmittedKernel{std::move(module), std::move(*launch)};
+  return EmittedKernel{std::move(module), std::move(*launch), std::move(emitter.access_bytes)};
 }
 
 } // namespace octile::codegen

@@ -4,6 +4,7 @@
 // values that a thread holds, by register number. FP8 is i8 here.
 
 #include "codegen/analysis/access.h"
+#include "codegen/emit/emit.h"
 #include "codegen/emit/packing.h"
 #include "codegen/machine.h"
 
@@ -41,6 +42,7 @@ public:
   const Machine& machine;
   IRBuilder b;
   Packer packer;
+  AccessBytes access_bytes;
 
   const Registers& get(mlir::Value value) const { return values_.at(value); }
   llvm::Value* scalar(mlir::Value value) const { return get(value).front(); }

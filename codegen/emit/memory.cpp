@@ -157,6 +157,8 @@ struct Batch {
 
 std::vector<Batch> batches(Emitter& e, const Access& access, const layout::Layout& layout, Addresses& addresses) {
   const int64_t width = access.vector_width(layout);
+  int64_t& widest = e.access_bytes[oct::TensorOp(access.tensor).getPosition()];
+  widest = std::max(widest, width * access.element_bytes);
   std::vector<Batch> all;
   for (Vector& vector : layout.vectors(access.unit_axis, width, static_cast<int>(access.shape.size()))) {
     Value* mask = addresses.inside(vector.front());

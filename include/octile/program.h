@@ -49,7 +49,8 @@ public:
   /// When the kernel applies, and its grid, with no code. The key is as the kernel declares it, and has no constants.
   Artifact plan() const;
 
-  /// PTX, a linked AMD code object, or bitcode for the simulator, with its plan.
+  /// PTX, a linked AMD code object, or bitcode for the simulator, with its plan. The key asks for no more alignment
+  /// than the code uses.
   Artifact compile(const Target& target) const;
 
   /// Equal for two programs that compile to the same code. Source lines count only for a simulated target.

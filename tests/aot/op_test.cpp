@@ -202,6 +202,22 @@ TEST_CASE("at every row count, a bundle has the very code that the compiler woul
   }
 }
 
+TEST_CASE_FIXTURE(OnlyBundles, "a scale or an amax from the middle of an array keeps the fast variant") {
+  static Recorder recorder("gfx942");
+  const ops::Signature signature{
+      "quantize", {"x=bf16[?,4096]", "static_scale=f32[1]"}, {"granularity=static", "amax=true"}};
+  BundleBuilder builder({"gfx942"});
+  builder.add(signature);
+  use(builder);
+  ops::Request request = request_of(signature, 64, false, recorder.target());
+  const size_t fast = recorder.code_of(request);
+  request.set_tensor("static_scale", Tensor(testing::address(0x1004), f32, {1}));
+  request.set_tensor("amax", Tensor(testing::address(0x2008), f32, {1}));
+  CHECK(recorder.code_of(request) == fast);
+  request.set_tensor("x", Tensor(testing::address(0x100002), bf16, {64, 4096}));
+  CHECK(recorder.code_of(request) != fast);
+}
+
 TEST_CASE_FIXTURE(OnlyBundles, "a miss says what the bundles lack") {
   const auto miss = [&](const char* device, const OpCase& call) {
     return refusal_of([&] { OpRun(Device::open(device), call).request().prepare(Device::open(device)); });
