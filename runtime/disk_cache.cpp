@@ -154,7 +154,7 @@ void CacheEntry::keep_cap(uint64_t added) const {
   const std::string_view name = std::string_view(path_).substr(directory_.size());
   folder.remove_if(
       [&](const CacheFile& file) { return folder.bytes() > cap_ - (cap_ / 16) && !file.path.ends_with(name); });
-  folder.remove_if([&](const CacheFile&) { return folder.bytes() > cap_; });
+  folder.remove_if([&](const CacheFile&) { return folder.bytes() > cap_ || cap_ == 0; });
   room = static_cast<int64_t>(cap_ - folder.bytes());
   if (added > 0 && !folder.failure().empty())
     warn_once(directory_, fmt::format("the cache may outgrow OCTILE_CACHE_MAX_SIZE: {}", folder.failure()));

@@ -230,9 +230,9 @@ TEST_CASE_FIXTURE(CacheRig, "only Octile's own files are removed") {
   };
   std::set<fs::path> foreign = present();
   foreign.erase(entry);
-  overwrite(folder / "emptied-sm_80-0123456789abcdef.oct", "");
   overwrite(folder / ("." + name + ".123-0123abcd.tmp"), "abandoned");
   for (const fs::path& path : files()) make_older(path, 60min);
+  overwrite(folder / "emptied-sm_80-0123456789abcdef.oct", "");
   CHECK(listed().size() == 2);
 
   SUBCASE("by clear") { output_of({"clear"}); }
