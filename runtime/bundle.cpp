@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "runtime/bundle_format.h"
+#include "runtime/cache_constants.h"
 
 namespace octile {
 
@@ -21,14 +22,17 @@ void Bundle::verify() const { reader_->verify(); }
 std::vector<BundledVariant> Bundle::variants() const {
   std::vector<BundledVariant> listed;
   for (size_t variant = 0; variant < reader_->size(); ++variant) {
-    const Artifact artifact = reader_->read(variant, runtime::Depth::plan).artifact;
+    const runtime::StoredArtifact stored = reader_->read(variant, runtime::Depth::plan);
+    const Artifact& artifact = stored.artifact;
     listed.push_back({.kernel = artifact.key.kernel,
                       .target = artifact.target,
                       .signature = describe(artifact),
+                      .options = runtime::options_of(stored),
                       .format = artifact.format,
                       .bytes = reader_->bytes_of_variant(variant)});
   }
-  std::ranges::sort(listed, {}, [](const BundledVariant& v) { return std::tie(v.kernel, v.target, v.signature); });
+  std::ranges::sort(listed, {},
+                    [](const BundledVariant& v) { return std::tie(v.kernel, v.target, v.options, v.signature); });
   return listed;
 }
 

@@ -20,6 +20,18 @@ using runtime::StoredArtifact;
 
 [[gnu::weak]] std::vector<runtime::NamedConstant> runtime::name_library_constants(const Key& /*key*/) { return {}; }
 
+std::vector<std::string> runtime::options_of(const StoredArtifact& stored) {
+  std::vector<std::string> options;
+  if (stored.body.empty()) {
+    for (const auto& [name, value, is_default] : name_library_constants(stored.artifact.key))
+      if (!is_default) options.push_back(fmt::format("{}={}", name, value));
+  } else {
+    for (const int64_t value : stored.artifact.key.constants)
+      options.push_back(fmt::format("constant{}={}", options.size(), value));
+  }
+  return options;
+}
+
 namespace {
 
 /// With neither `stored` nor `fault`, the file has gone.
@@ -44,15 +56,13 @@ std::optional<CachedVariant> variant_of(Reading reading) {
   if (!reading.fault.empty()) return CachedVariant{.damage = std::move(reading.fault)};
   if (!reading.stored) return std::nullopt;
   StoredArtifact& stored = *reading.stored;
-  CachedVariant variant{.artifact = std::move(stored.artifact),
-                        .ptx = std::move(stored.ptx),
-                        .compiler_build = std::string(runtime::build_of(stored.identity)),
-                        .assembler = std::move(stored.assembler),
-                        .compile_time = std::chrono::microseconds(stored.compile_microseconds)};
-  if (stored.body.empty())
-    for (const auto& [name, value, is_default] : runtime::name_library_constants(variant.artifact.key))
-      if (!is_default) variant.options.push_back(fmt::format("{}={}", name, value));
-  return variant;
+  std::vector<std::string> options = runtime::options_of(stored);
+  return CachedVariant{.artifact = std::move(stored.artifact),
+                       .ptx = std::move(stored.ptx),
+                       .options = std::move(options),
+                       .compiler_build = std::string(runtime::build_of(stored.identity)),
+                       .assembler = std::move(stored.assembler),
+                       .compile_time = std::chrono::microseconds(stored.compile_microseconds)};
 }
 
 void check(const CacheFolder& folder) {

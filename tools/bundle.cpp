@@ -4,6 +4,7 @@
 #include <array>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "octile/bundle.h"
@@ -25,7 +26,8 @@ std::string as_json(const std::vector<BundledVariant>& variants) {
                     {"target", variant.target},
                     {"format", name_of(variant.format)},
                     {"bytes", variant.bytes},
-                    {"signature", variant.signature}});
+                    {"signature", variant.signature},
+                    {"options", variant.options}});
   return list.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
@@ -34,8 +36,9 @@ std::string as_table(const std::vector<BundledVariant>& variants) {
   for (const BundledVariant& variant : variants) longest = std::max(longest, variant.kernel.size());
   std::string table;
   for (const BundledVariant& variant : variants) {
-    std::string line = fmt::format("{:{}}  {:11}  {:11}  {:7}  {}", variant.kernel, longest, variant.target,
-                                   name_of(variant.format), variant.bytes, variant.signature);
+    std::string line =
+        fmt::format("{:{}}  {:11}  {:11}  {:7}  {} {}", variant.kernel, longest, variant.target,
+                    name_of(variant.format), variant.bytes, variant.signature, fmt::join(variant.options, " "));
     std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
     table += line + "\n";
   }

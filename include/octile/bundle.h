@@ -25,7 +25,8 @@ class BundleReader;
 struct BundledVariant {
   std::string kernel;
   std::string target;
-  std::string signature; ///< As `describe` gives it.
+  std::string signature;            ///< As `describe` gives it.
+  std::vector<std::string> options; ///< What its constants stand for: "group_size=64", or "constant0=3".
   CodeFormat format = CodeFormat::ptx;
   size_t bytes = 0; ///< In the bundle.
 };

@@ -55,8 +55,8 @@ TEST_CASE_FIXTURE(Folder, "a manifest's ops and files go into one bundle, with p
   CHECK(contains(finished.err, "octile: compiled "));
   CHECK(contains(finished.err, " variants for gfx942, sim:sm_90a"));
   const std::string listing = octile({"bundle", path("out")}).out;
-  for (const char* part :
-       {"silu_mul  gfx942", "cast      sim:sm_90a", "scale     gfx942", "scale=f32[?,2]", "amax=", "y=e5m2[?]"})
+  for (const char* part : {"silu_mul  gfx942", "cast      sim:sm_90a", "scale     gfx942", "scale=f32[?,2]",
+                           "amax=", "group_size=16", "y=e5m2[?]"})
     CHECK_MESSAGE(contains(listing, part), part);
 
   CHECK(compile(model, {"--target", "sim:sm_80", "--quiet"}).err == "");
