@@ -12,7 +12,9 @@
 #include "runtime/backend.h"
 #include "runtime/cuda/backend.h"
 #include "runtime/hip/backend.h"
+#include "runtime/nearest.h"
 #include "runtime/process.h"
+#include "runtime/text.h"
 
 namespace octile {
 namespace {
@@ -65,13 +67,30 @@ std::vector<DeviceInfo> list_gpus(const GpuKind& kind) {
   }
 }
 
+/// The number that was typed is kept, so "cuda1" is nearest to "cuda:1".
+std::string suggest_device(std::string_view name) {
+  const std::string_view number = name.substr(name.find_last_not_of("0123456789") + 1);
+  std::vector<std::string> devices;
+  for (const GpuKind& kind : gpu_kinds)
+    devices.push_back(fmt::format("{}{}{}", kind.name, number.empty() ? "" : ":", number));
+  std::string meant(name);
+  for (const Target& target : Target::all()) {
+    devices.push_back("sim:" + target.name);
+    if (target.name == name) meant = devices.back();
+  }
+  return did_you_mean(meant, std::vector<std::string_view>(devices.begin(), devices.end()));
+}
+
 } // namespace
 
 Device Device::open(std::string_view name) {
+  const std::string tidy = text::tidied(name);
+  name = tidy;
   if (name.starts_with("sim:")) return Device(open_simulator(name));
   for (const GpuKind& kind : gpu_kinds)
     if (const std::optional<int> ordinal = ordinal_in(name, kind.name)) return Device(kind.open(*ordinal));
-  throw UsageError(fmt::format("'{}' is not a device; use cuda[:N], hip[:N] or sim:TARGET, such as sim:sm_90a", name));
+  throw UsageError(fmt::format("'{}' is not a device; {}use cuda[:N], hip[:N] or sim:TARGET, such as sim:sm_90a",
+                               text::shown(name), suggest_device(name)));
 }
 
 Device Device::open_default() {

@@ -9,6 +9,8 @@
 #include <fmt/ranges.h>
 
 #include "octile/error.h"
+#include "runtime/nearest.h"
+#include "runtime/text.h"
 
 namespace octile {
 namespace {
@@ -85,9 +87,19 @@ std::optional<Target> other_nvidia_chip(std::string_view name) {
   return target;
 }
 
+/// A chip that exists is no misspelling, and the code for its neighbour would not run on it.
+bool is_other_chip(std::string_view name) {
+  constexpr auto families =
+      std::to_array<std::string_view>({"sm_3", "sm_5", "sm_6", "sm_7", "gfx8", "gfx900", "gfx906", "gfx908", "gfx90c",
+                                       "gfx940", "gfx941", "gfx10", "gfx110", "gfx115", "gfx120", "gfx125"});
+  return std::ranges::any_of(families, [&](std::string_view family) { return name.starts_with(family); });
+}
+
 } // namespace
 
 Target Target::named(std::string_view name) {
+  const std::string tidy = text::tidied(name);
+  name = tidy;
   const bool simulated = name.starts_with(simulated_prefix);
   if (simulated) name.remove_prefix(simulated_prefix.size());
 
@@ -96,7 +108,8 @@ Target Target::named(std::string_view name) {
   if (!target) {
     std::vector<std::string_view> names(records.size());
     std::ranges::transform(records, names.begin(), &Record::name);
-    throw UsageError(fmt::format("Octile has no target '{}'; use one of {}, or another NVIDIA chip from sm_80 on", name,
+    throw UsageError(fmt::format("Octile has no target '{}'; {}use one of {}, or another NVIDIA chip from sm_80 on",
+                                 text::shown(name), is_other_chip(name) ? "" : did_you_mean(name, names),
                                  fmt::join(names, ", ")));
   }
   target->simulated = simulated;

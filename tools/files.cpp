@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -14,6 +15,7 @@
 #include <fmt/format.h>
 
 #include "octile/error.h"
+#include "runtime/text.h"
 
 namespace octile::tools {
 namespace {
@@ -45,11 +47,12 @@ mode_t mode_of_new_files() {
 // O_NONBLOCK keeps a pipe with no writer from hanging the open; it does nothing to a regular file.
 InputFile::InputFile(std::string path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) throw Error(fmt::format("cannot read {}: {}; check the path", path_, describe(errno)));
+  if (descriptor_ < 0)
+    throw Error(fmt::format("cannot read {}: {}; check the path", text::shown(path_), describe(errno)));
   struct stat status{};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     close(descriptor_);
-    throw Error(fmt::format("cannot read {}: it is not a regular file; name one", path_));
+    throw Error(fmt::format("cannot read {}: it is not a regular file; name one", text::shown(path_)));
   }
   size_ = static_cast<uint64_t>(status.st_size);
 }
@@ -62,7 +65,7 @@ std::string InputFile::read(uint64_t offset, uint64_t bytes) const {
     const ssize_t count = pread(descriptor_, result.data() + done, bytes - done, static_cast<off_t>(offset + done));
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0)
-      throw Error(fmt::format("cannot read {}: {}; check that nothing else is changing it", path_,
+      throw Error(fmt::format("cannot read {}: {}; check that nothing else is changing it", text::shown(path_),
                               count < 0 ? describe(errno) : "it ended early"));
     done += static_cast<uint64_t>(count);
   }
@@ -109,7 +112,15 @@ void OutputFile::commit() {
 
 void OutputFile::fail(int error) const {
   throw Error(fmt::format("cannot write {}: {}; name a file in a folder that exists, is writable and has room",
-                          path_ == "-" ? "standard output" : path_, describe(error)));
+                          path_ == "-" ? "standard output" : text::shown(path_), describe(error)));
+}
+
+void prepare_for_failed_writes() {
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  // The next file to be opened would take a closed stream's number, and with it the messages.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
 }
 
 void print(std::string_view text) {

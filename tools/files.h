@@ -47,6 +47,10 @@ private:
   int descriptor_ = -1;
 };
 
+/// After this, a limit on file sizes, a pipe with no reader or a closed stream fails a write, which is then reported
+/// and cleaned up, where a signal would have ended the process.
+void prepare_for_failed_writes();
+
 /// Writes to standard output. Throws Error if that fails.
 void print(std::string_view text);
 

@@ -1,6 +1,5 @@
 // The `octile` command: its syntax and its exit status.
 
-#include <csignal>
 #include <cstdio>
 #include <map>
 #include <new>
@@ -8,6 +7,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "runtime/nearest.h"
+#include "runtime/text.h"
 #include "tools/arguments.h"
 #include "tools/cache.h"
 #include "tools/commands.h"
@@ -23,6 +24,18 @@ constexpr const char* commands_remedy =
 
 /// An unset shell variable gives an empty value, which must not pass for the default.
 std::string check_not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
+
+/// As CLI::IsMember, and it suggests the nearest.
+template <class Map> CLI::Validator one_of(const Map& choices) {
+  std::vector<std::string_view> names;
+  names.reserve(choices.size());
+  for (const auto& choice : choices) names.emplace_back(choice.first);
+  const auto check = [names](const std::string& value) {
+    if (std::ranges::count(names, value) > 0) return std::string();
+    return fmt::format("there is no '{}'; {}use one of {}", value, did_you_mean(value, names), fmt::join(names, ", "));
+  };
+  return {check, fmt::format("{{{}}}", fmt::join(names, ","))};
+}
 
 void add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& form,
                   const std::string& help) {
@@ -79,7 +92,7 @@ void add_compile(CLI::App& app, CompileArguments& arguments) {
           "--emit", [&](const std::string& name) { arguments.stage = stages.at(name); },
           "What to write; by default a bundle")
       ->type_name("STAGE")
-      ->check(CLI::IsMember(stages));
+      ->check(one_of(stages));
   command.add_option("-j,--jobs", arguments.jobs, "Compiles at a time; by default one for each core")
       ->type_name("COUNT")
       ->check(CLI::Range(1, 1024));
@@ -129,7 +142,7 @@ void add_cache(CLI::App& app, CacheArguments& arguments) {
   show.add_option_function<std::string>(
           "--stage", [&](const std::string& name) { arguments.stage = stages.at(name); }, "The code to print")
       ->type_name("STAGE")
-      ->check(CLI::IsMember(stages));
+      ->check(one_of(stages));
   show.callback([&] { show_cache_entry(arguments); });
   cache.add_subcommand("verify", "Check every entry, and name the damaged ones")->callback(verify_cache);
   cache.add_subcommand("prune", "Remove damaged entries, and the least recently used until the rest fit")
@@ -151,6 +164,31 @@ void add_listings(CLI::App& app, std::string& op) {
   const CLI::Option* named = command.add_option("op", op, "The op to describe")->type_name("OP");
   command.callback([&op, named] { named->count() == 0 ? print_ops() : print_op(op); });
   app.add_subcommand("devices", "List the GPUs and the simulated devices")->callback(print_devices);
+}
+
+/// A word that the command does not know comes first, since it is often why CLI11 finds something missing.
+std::string explain(const CLI::App& app, const CLI::ParseError& error) {
+  const CLI::App* command = &app;
+  std::string words = "octile";
+  while (command->remaining().empty() && !command->get_subcommands().empty()) {
+    command = command->get_subcommands().front();
+    words += " " + command->get_name();
+  }
+  const std::string remedy = command == &app ? commands_remedy : "see `" + words + " --help`";
+  const std::string stray = command->remaining().empty() ? "" : command->remaining().front();
+  const bool is_flag = stray.starts_with('-') && stray != "-" && stray != "--";
+
+  std::vector<std::string> known;
+  if (is_flag) {
+    for (const CLI::Option* option : command->get_options())
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  } else if (!stray.empty()) {
+    for (const CLI::App* inner : command->get_subcommands({})) known.push_back(inner->get_name());
+  }
+  if (known.empty()) return text::shown(error.what()) + "; " + remedy;
+  const std::string name = stray.substr(0, stray.find('='));
+  return fmt::format("there is no {} '{}'; {}{}", is_flag ? "flag" : "command", text::shown(name),
+                     did_you_mean(name, std::vector<std::string_view>(known.begin(), known.end())), remedy);
 }
 
 int dispatch(int argc, char** argv) {
@@ -178,10 +216,7 @@ int dispatch(int argc, char** argv) {
       print(help.str());
       return 0;
     }
-    if (app.get_subcommands().empty() && argc > 1 && argv[1][0] != '-')
-      throw CommandLineError(std::string("there is no command '") + argv[1] + "'; " + commands_remedy);
-    const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ";
-    throw CommandLineError(std::string(error.what()) + "; see `octile " + command + "--help`");
+    throw CommandLineError(explain(app, error));
   }
   if (app.get_subcommands().empty()) throw CommandLineError(std::string("a command is missing; ") + commands_remedy);
   return 0;
@@ -197,7 +232,7 @@ int report(const char* message, int status) {
 
 int main(int argc, char** argv) {
   using namespace octile::tools;
-  std::signal(SIGXFSZ, SIG_IGN); // A limit on file sizes then fails a write, which is reported and cleaned up.
+  prepare_for_failed_writes();
   try {
     return dispatch(argc, argv);
   } catch (const CommandLineError& error) {

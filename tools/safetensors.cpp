@@ -13,6 +13,7 @@
 #include <nlohmann/json.hpp>
 
 #include "octile/error.h"
+#include "runtime/text.h"
 
 namespace octile::tools {
 namespace {
@@ -24,6 +25,10 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr uint64_t length_bytes = 8;
 constexpr uint64_t largest_header = 100'000'000; // The format's own limit.
+constexpr size_t deepest_header = 16;
+
+/// A tensor takes about ten. Each takes far more memory than its two bytes of text.
+constexpr size_t most_header_values = 2'000'000;
 
 struct StoredType {
   std::string_view name;
@@ -66,7 +71,7 @@ const StoredType* find_type(std::string_view name) {
 /// What is wrong with a file. The reader adds its name and the remedy.
 class Malformed : public std::runtime_error {
 public:
-  using std::runtime_error::runtime_error;
+  explicit Malformed(std::string_view fault) : std::runtime_error(text::shown(fault)) {}
 };
 
 struct OtherFormat {
@@ -88,23 +93,63 @@ constexpr std::array<OtherFormat, 5> other_formats{{
 void refuse_other_format(const InputFile& file) {
   for (const auto& [magic, name, remedy] : other_formats)
     if (file.size() >= magic.size() && file.read(0, magic.size()) == magic)
-      throw Error(fmt::format("{} is not a safetensors file: it is {}; {}", file.path(), name, remedy));
+      throw Error(fmt::format("{} is not a safetensors file: it is {}; {}", text::shown(file.path()), name, remedy));
 }
 
-Json parse_header(const std::string& text) {
-  // The parser would take a null for the end of the text, and keep the last of two equal keys.
-  if (text.find('\0') != std::string::npos) throw Malformed("its header holds a null byte");
-  std::vector<std::set<std::string>> open_objects;
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    constexpr int deepest = 16;
-    if (depth > deepest) throw Malformed("its header is nested too deeply");
-    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
-    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
-    if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed.get<std::string>()).second)
-      throw Malformed(fmt::format("its header has '{}' twice", parsed.get<std::string>()));
+/// Reads the header through before any of it is kept. The parser would keep the last of two equal keys, and has no
+/// limits of its own.
+class HeaderScreen final : public Json::json_sax_t {
+public:
+  bool null() override { return count(); }
+  bool boolean(bool /*value*/) override { return count(); }
+  bool number_integer(int64_t /*value*/) override { return count(); }
+  bool number_unsigned(uint64_t /*value*/) override { return count(); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return count(); }
+  bool string(std::string& /*value*/) override { return count(); }
+  bool binary(Json::binary_t& /*value*/) override { return count(); }
+  bool start_object(size_t /*size*/) override { return open(); }
+  bool start_array(size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(std::string& name) override {
+    if (!keys_.back().insert(name).second) throw Malformed(fmt::format("its header has '{}' twice", name));
     return true;
-  };
-  Json header = Json::parse(text, watch, /*allow_exceptions=*/false);
+  }
+
+  bool parse_error(size_t position, const std::string& /*token*/, const Json::exception& /*error*/) override {
+    throw Malformed(fmt::format("its header is not a valid JSON object, from byte {} on", position));
+  }
+
+private:
+  bool count() {
+    if (++values_ > most_header_values)
+      throw Malformed(fmt::format("its header holds more than {} values", most_header_values));
+    return true;
+  }
+
+  bool open() {
+    if (keys_.size() == deepest_header)
+      throw Malformed(fmt::format("its header is nested too deeply, past {} levels", deepest_header));
+    keys_.emplace_back();
+    return count();
+  }
+
+  bool close() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::vector<std::set<std::string>> keys_; ///< Of each object or list that is open.
+  size_t values_ = 0;
+};
+
+Json parse_header(const std::string& text) {
+  // The parser would take a null for the end of the text.
+  if (text.find('\0') != std::string::npos) throw Malformed("its header holds a null byte");
+  HeaderScreen screen;
+  Json::sax_parse(text, &screen);
+  Json header = Json::parse(text);
   if (!header.is_object()) throw Malformed("its header is not a valid JSON object");
   return header;
 }
@@ -133,12 +178,12 @@ void check_size(const std::string& name, const Entry& entry) {
   bool overflow = false;
   for (const int64_t extent : entry.shape)
     overflow |= __builtin_mul_overflow(bits, static_cast<uint64_t>(extent), &bits);
+  if (!overflow && bits % 8 == 0 && bits / 8 == entry.end - entry.begin) return;
   const std::string described = fmt::format("tensor '{}' is {}[{}]", name, entry.dtype, fmt::join(entry.shape, ", "));
   if (overflow) throw Malformed(described + ", which is too large to exist");
   if (bits % 8 != 0) throw Malformed(described + ", which is not a whole number of bytes");
-  if (bits / 8 != entry.end - entry.begin)
-    throw Malformed(fmt::format("{}, which takes {} bytes, but its data_offsets span {}", described, bits / 8,
-                                entry.end - entry.begin));
+  throw Malformed(fmt::format("{}, which takes {} bytes, but its data_offsets span {}", described, bits / 8,
+                              entry.end - entry.begin));
 }
 
 Entry parse_entry(const std::string& name, const Json& fields) {
@@ -203,8 +248,8 @@ SafetensorsReader::SafetensorsReader(std::string path) : file_(std::move(path)) 
     check_coverage(entries_, file_.size() - data_offset_);
   } catch (const Malformed& fault) {
     refuse_other_format(file_);
-    throw Error(
-        fmt::format("{} is not a valid safetensors file: {}; write or copy it again", file_.path(), fault.what()));
+    throw Error(fmt::format("{} is not a valid safetensors file: {}; write or copy it again", text::shown(file_.path()),
+                            fault.what()));
   }
 }
 
@@ -220,11 +265,11 @@ Tensor SafetensorsReader::describe(const std::string& name, bool holds_scales) c
   const bool exponents = holds_scales && (entry.dtype == exponent_type || entry.dtype == "U8");
   const StoredType* type = find_type(exponents ? "I8" : entry.dtype);
   if (type == nullptr || !type->dtype)
-    throw Error(fmt::format("tensor '{}' in {} is {}, which Octile does not read; convert it to F32, F16 or BF16", name,
-                            file_.path(), entry.dtype));
+    throw Error(fmt::format("tensor '{}' in {} is {}, which Octile does not read; convert it to F32, F16 or BF16",
+                            text::shown(name), text::shown(file_.path()), text::shown(entry.dtype)));
   if (entry.shape.size() > max_rank)
-    throw Error(fmt::format("tensor '{}' in {} has {} axes; reshape it to at most {}", name, file_.path(),
-                            entry.shape.size(), max_rank));
+    throw Error(fmt::format("tensor '{}' in {} has {} axes; reshape it to at most {}", text::shown(name),
+                            text::shown(file_.path()), entry.shape.size(), max_rank));
   return {nullptr, *type->dtype, entry.shape};
 }
 

@@ -11,6 +11,9 @@
 
 #include "octile/error.h"
 #include "ops/host/definition.h"
+#include "runtime/dtype_names.h"
+#include "runtime/nearest.h"
+#include "runtime/text.h"
 
 namespace octile::ops {
 namespace {
@@ -44,6 +47,28 @@ std::optional<Scalar> parse_value(const OptionSpec& option, std::string_view tex
   return std::nullopt;
 }
 
+/// Takes only the table's own spelling.
+std::optional<Scalar> parse_exactly(const OptionSpec& option, std::string_view text) {
+  if (option.unset_by_default && text == option.default_value) return std::numeric_limits<double>::quiet_NaN();
+  const std::optional<Scalar> value = parse_value(option, text);
+  return value && value->real >= option.minimum ? value : std::nullopt;
+}
+
+/// " True" is "true", "+64" is "64", and "torch.bfloat16" is "bf16". The table's words are all in lower case.
+std::string respelt(std::string_view typed) {
+  if (const std::optional<DType> type = runtime::find_dtype(typed)) return std::string(name_of(*type));
+  const std::string word = text::tidied(typed);
+  return word.starts_with('+') && !word.starts_with("+-") ? word.substr(1) : word;
+}
+
+/// A number, or a type that the option does not take, is no misspelling of its neighbour.
+std::string suggest_value(const OptionSpec& option, std::string_view typed) {
+  constexpr std::array<std::string_view, 2> truths{"true", "false"};
+  if (option.type == OptionType::boolean) return did_you_mean(typed, truths);
+  if (option.type != OptionType::choice || runtime::find_dtype(typed)) return "";
+  return did_you_mean(typed, option.choices);
+}
+
 std::string allowed_values(const OptionSpec& option) {
   if (!option.choices.empty()) return fmt::format("one of {}", fmt::join(option.choices, ", "));
   if (option.type == OptionType::boolean) return "true or false";
@@ -55,10 +80,10 @@ std::string allowed_values(const OptionSpec& option) {
 } // namespace
 
 Scalar parse_option(const OpSpec& op, const OptionSpec& option, std::string_view text) {
-  if (option.unset_by_default && text == option.default_value) return std::numeric_limits<double>::quiet_NaN();
-  const std::optional<Scalar> value = parse_value(option, text);
-  if (value && value->real >= option.minimum) return *value;
-  throw UsageError(fmt::format("{}: {} is '{}'; use {}", op.name, option.name, text, allowed_values(option)));
+  if (const std::optional<Scalar> value = parse_exactly(option, text)) return *value;
+  if (const std::optional<Scalar> value = parse_exactly(option, respelt(text))) return *value;
+  throw UsageError(fmt::format("{}: {} is '{}'; {}use {}", op.name, option.name, text::shown(text),
+                               suggest_value(option, text), allowed_values(option)));
 }
 
 // Padding lies at the end of each run of the outermost axis, and so within that axis's stride.

@@ -9,6 +9,9 @@
 #include "octile/error.h"
 #include "ops/host/definition.h"
 #include "ops/library.h"
+#include "runtime/nearest.h"
+#include "runtime/process.h"
+#include "runtime/text.h"
 
 namespace octile::ops {
 namespace {
@@ -40,10 +43,14 @@ struct Table {
   std::vector<const OpSpec*> specs;
 };
 
-/// Never destroyed: other threads, and the destructors of globals, may still launch while the process exits.
+/// Never destroyed: other threads, and the destructors of globals, may still launch while the process exits. A plain
+/// static would hang a child that was forked while another thread made it.
 const Table& table() {
-  static const Table& instance = *new Table;
-  return instance;
+  static constinit runtime::GrowingList<Table> made;
+  const auto any = [](const Table&) { return true; };
+  if (const Table* first = made.find(any)) return *first;
+  made.append();
+  return *made.find(any);
 }
 
 template <class Spec>
@@ -52,7 +59,8 @@ const Spec& find_named(const OpSpec& op, std::span<const Spec> specs, std::strin
   if (found != specs.end()) return *found;
   std::vector<std::string_view> names(specs.size());
   std::ranges::transform(specs, names.begin(), &Spec::name);
-  throw UsageError(fmt::format("{} has no {} '{}'; use one of {}", op.name, kind, name, fmt::join(names, ", ")));
+  throw UsageError(fmt::format("{} has no {} '{}'; {}use one of {}", op.name, kind, text::shown(name),
+                               did_you_mean(name, names), fmt::join(names, ", ")));
 }
 
 } // namespace
@@ -71,7 +79,8 @@ const OpEntry& find_entry(std::string_view name) {
     if (entry.definition.spec.name == name) return entry;
   std::vector<std::string_view> names(all_ops().size());
   std::ranges::transform(all_ops(), names.begin(), &OpSpec::name);
-  throw UsageError(fmt::format("Octile has no op '{}'; use one of {}", name, fmt::join(names, ", ")));
+  throw UsageError(fmt::format("Octile has no op '{}'; {}use one of {}", text::shown(name), did_you_mean(name, names),
+                               fmt::join(names, ", ")));
 }
 
 std::span<const OpSpec* const> all_ops() { return table().specs; }

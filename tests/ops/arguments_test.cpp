@@ -125,12 +125,14 @@ TEST_CASE("a wrong name or text in a request") {
   };
   CHECK(
       usage_error([&] { request.set_tensor("w", {}); }).starts_with(op + " has no tensor 'w'; use one of x, weight, "));
-  CHECK(set("epsilon", "1").starts_with(op + " has no option 'epsilon'; use one of eps, eps2, "));
+  CHECK(set("epsilon", "1")
+            .starts_with(op + " has no option 'epsilon'; did you mean 'eps'? Otherwise use one of eps, eps2, "));
   for (const std::string value : {"", "1e-5x", "nan", "inf", "1e39", "-1"})
     CHECK(set("eps", value.c_str()) == "eps is '" + value + "'; use a finite number that is at least 0");
   CHECK(set("keep_unquantized", "yes") == "keep_unquantized is 'yes'; use true or false");
   CHECK(set("group_size", "100") == "group_size is '100'; use one of 16, 32, 64, 128, 256");
-  CHECK(set("format", "e4m3") == "format is 'e4m3'; use one of fp8, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz");
+  CHECK(set("format", "e4m3") ==
+        "format is 'e4m3'; did you mean 'e4m3fn'? Otherwise use one of fp8, e4m3fn, e5m2, e4m3fnuz, e5m2fnuz");
 }
 
 TEST_CASE("a request's outputs follow from its inputs and options") {

@@ -14,7 +14,7 @@ TEST_CASE("device names") {
   CHECK(&Device::open("sim:sm_80").backend() != &device.backend());
 
   for (const char* name : {"", "gpu", "sim", "cuda:", "cuda0", "cuda:-1", "hip:1x", "hip:99999999999"})
-    CHECK_REFUSED(UsageError, "is not a device; use cuda[:N], hip[:N] or sim:TARGET", Device::open(name));
+    CHECK_REFUSED(UsageError, "use cuda[:N], hip[:N] or sim:TARGET", Device::open(name));
   CHECK_REFUSED(UsageError, "no target 'gfx900'", Device::open("sim:gfx900"));
 }
 

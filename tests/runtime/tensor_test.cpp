@@ -39,7 +39,7 @@ TEST_CASE("types have names") {
     CHECK(parse_dtype(name_of(static_cast<DType>(number))) == static_cast<DType>(number));
   CHECK(name_of(boolean) == "bool");
   CHECK(name_of(e5m2fnuz) == "e5m2fnuz");
-  CHECK_REFUSED(UsageError, "'half' is not a type; use one of f32, f16, bf16", parse_dtype("half"));
+  CHECK_REFUSED(UsageError, "'double' is not a type; use one of f32, f16, bf16", parse_dtype("double"));
 }
 
 TEST_CASE("tensors are dense by default, and slice and transpose as views") {
