@@ -29,9 +29,10 @@ function(_octile_add_library name alias)
     EXPORT_NAME ${alias} VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS "${exports}")
   target_link_libraries(${name} PUBLIC octile_headers PRIVATE octile_runtime_core octile_ops_host)
   # The build ID is part of the disk cache's key. Neither LLVM's globals nor loaded kernels survive being unloaded, hence
-  # nodelete.
+  # nodelete. runtime/no_destructors.cpp explains the wraps.
   target_link_options(${name} PRIVATE "LINKER:--version-script=${exports}"
-    LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--build-id LINKER:-z,defs LINKER:-z,nodelete)
+    LINKER:--gc-sections LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--build-id LINKER:-z,defs LINKER:-z,nodelete
+    LINKER:--wrap=__cxa_atexit LINKER:--wrap=__cxa_thread_atexit)
 endfunction()
 
 # Each folder is an object library that links only what it may use.

@@ -11,6 +11,7 @@
 
 #include "octile/error.h"
 #include "octile/program.h"
+#include "runtime/fork_guard.h"
 
 namespace octile {
 namespace {
@@ -48,6 +49,7 @@ int visit_library(dl_phdr_info* library, size_t /*size*/, void* result) {
 } // namespace
 
 std::string_view compiler_build() {
+  const runtime::ForkGuard guard;
   // Never destroyed, so that a kernel may still be compiled while the process exits.
   static const std::string* const id = [] {
     std::string found;

@@ -11,6 +11,11 @@
 
 #include "octile/error.h"
 
+// What the C library runs a thread-local's destructor with. Octile's own thread-locals go another way; see
+// no_destructors.cpp.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" int __cxa_thread_atexit_impl(void (*destructor)(void*), void* object, void* address_in_library);
+
 namespace octile::runtime {
 namespace {
 
@@ -53,10 +58,6 @@ Turns& turns() {
 
 constinit std::atomic<bool> exit_began{false};
 
-struct ExitWatch {
-  ~ExitWatch() { exit_began.store(true); }
-};
-
 // The main thread may never allocate device memory itself.
 [[maybe_unused]] const bool watching_from_load = (watch_for_exit(), true);
 
@@ -86,8 +87,9 @@ Turn::~Turn() {
 // An atexit handler would run too late: after the destructor of every global made since it was registered. The main
 // thread's thread-local objects are destroyed before any global is.
 void watch_for_exit() {
-  if (gettid() != getpid()) return;
-  [[maybe_unused]] thread_local const ExitWatch watch;
+  constinit thread_local bool watching = false;
+  if (gettid() != getpid() || std::exchange(watching, true)) return;
+  __cxa_thread_atexit_impl([](void*) { exit_began.store(true); }, nullptr, &exit_began);
 }
 
 bool exiting() { return exit_began.load(); }

@@ -17,6 +17,7 @@
 #include <llvm/Support/raw_ostream.h>
 
 #include "octile/error.h"
+#include "runtime/fork_guard.h"
 #include "simulator/instructions.h"
 #include "simulator/lanewise.h"
 
@@ -441,6 +442,7 @@ std::vector<Program> decode_artifact(const Artifact& artifact, const Target& tar
   const std::string remedy = "; compile it for " + target.full_name();
   if (artifact.format != CodeFormat::llvm_bitcode) throw DeviceError(subject + " is not LLVM bitcode" + remedy);
 
+  const runtime::ForkGuard guard;
   llvm::LLVMContext context;
   auto module = llvm::parseBitcodeFile(llvm::MemoryBufferRef(artifact.code, artifact.key.kernel), context);
   if (!module) throw DeviceError(subject + " cannot be read (" + toString(module.takeError()) + ")" + remedy);

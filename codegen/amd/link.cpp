@@ -4,12 +4,12 @@
 #include "codegen/amd/link.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -19,6 +19,7 @@
 #include <lld/Common/Driver.h>
 
 #include "octile/error.h"
+#include "runtime/fork_guard.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -63,38 +64,36 @@ private:
   int number_;
 };
 
-/// lld keeps its state in globals. A fork waits for the lock, so that the child never inherits half a link.
-std::mutex& linker_lock() {
-  static std::mutex lock;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, [] { lock.unlock(); });
-  return lock;
-}
+/// lld keeps its state in globals. No child inherits this locked, since a link runs under a ForkGuard.
+constinit std::mutex linker_lock;
 
 } // namespace
 
 std::string link_code_object(std::string_view object) {
+  const runtime::ForkGuard guard;
   const Descriptor input(memfd_create("octile", MFD_CLOEXEC));
   input.write(object);
 
   // The output is a pipe, since lld would replace a regular file by renaming another over it.
-  const std::scoped_lock lock(linker_lock());
+  const std::scoped_lock lock(linker_lock);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail();
   const Descriptor source(ends[0]);
-  std::string linked;
+  auto sink = std::make_unique<Descriptor>(ends[1]);
   std::string messages;
   bool done = false;
-  {
-    std::jthread reader; // Joined after the sink has closed, which is what ends it.
-    const Descriptor sink(ends[1]);
-    reader = std::jthread([&] { linked = source.read_to_end(); });
+  // lld allocates in thread-local arenas, which are freed only as their thread ends. On the caller's thread they
+  // would grow with each link.
+  std::jthread linker([&, sink = std::move(sink)]() mutable {
     llvm::raw_string_ostream log(messages);
     done = lld::elf::link(
-        {"ld.lld", "-shared", "--threads=1", "--no-undefined", input.path().c_str(), "-o", sink.path().c_str()}, log,
+        {"ld.lld", "-shared", "--threads=1", "--no-undefined", input.path().c_str(), "-o", sink->path().c_str()}, log,
         log, /*exitEarly=*/false, /*disableOutput=*/false);
     lld::CommonLinkerContext::destroy();
-  }
+    sink.reset();
+  });
+  std::string linked = source.read_to_end();
+  linker.join();
   if (!done || linked.empty()) throw InternalError("lld could not link the kernel: " + messages);
   return linked;
 }

@@ -2,6 +2,8 @@
 
 #include "dialect/ir/dialect.h"
 
+#include "runtime/fork_guard.h"
+
 using namespace mlir;
 
 namespace {
@@ -81,6 +83,7 @@ void OctDialect::initialize() {
 }
 
 std::unique_ptr<MLIRContext> make_context() {
+  const runtime::ForkGuard guard;
   auto context = std::make_unique<MLIRContext>(MLIRContext::Threading::DISABLED);
   context->loadDialect<OctDialect>();
   context->printOpOnDiagnostic(false);
