@@ -6,7 +6,7 @@ octile_add_room(octile_codegen
   expand/expand_ops.cpp expand/norm.cpp expand/quantize.cpp
   passes/assign_layouts.cpp passes/await_grid.cpp passes/cast_recipes.cpp passes/layout_solver.cpp
   passes/legalize_casts.cpp passes/pipeline.cpp passes/plan_shared.cpp passes/widen_reductions.cpp
-  build_id.cpp kernel.cpp machine.cpp plan.cpp program.cpp source.cpp)
+  build_id.cpp kernel.cpp machine.cpp plan.cpp program.cpp screen.cpp size_checks.cpp source.cpp)
 add_dependencies(octile_codegen octile_tablegen)
 target_link_libraries(octile_codegen PUBLIC octile_dialect)
 target_precompile_headers(octile_codegen REUSE_FROM octile_dialect)

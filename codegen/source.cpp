@@ -3,61 +3,34 @@
 #include <llvm/Support/ConvertUTF.h>
 #include <mlir/Parser/Parser.h>
 
+#include "codegen/screen.h"
+#include "codegen/size_checks.h"
+#include "runtime/nearest.h"
+
 namespace octile::codegen {
 namespace {
 
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 
-constexpr int max_open_brackets = 100;
-constexpr size_t max_digits = 400;
-
-/// LLVM's time grows with the square of a chain's length.
-constexpr int max_chain = 4096;
-
-struct Fault {
-  size_t offset;
-  std::string problem;
-};
-
-/// Names the character that `text` begins with, which may be invisible or look like another.
-std::string describe_stray(llvm::StringRef text) {
-  const auto* start = text.bytes_begin();
-  llvm::UTF32 code = 0;
-  if (llvm::convertUTF8Sequence(&start, text.bytes_end(), &code, llvm::strictConversion) != llvm::conversionOK)
-    return fmt::format("the byte {:#04x} is not UTF-8; retype it in ASCII", *text.bytes_begin());
-  return fmt::format("the character U+{:04X} can stand only in a string or a comment; retype it in ASCII, or remove it",
-                     code);
+/// MLIR names an op that it does not know, and no remedy. Failure passes the diagnostic on to the next handler.
+mlir::LogicalResult suggest_op(mlir::Diagnostic& diagnostic) {
+  const std::string message = diagnostic.str();
+  llvm::StringRef given = message;
+  if (!(given.consume_front("custom op '") && given.contains("' is unknown")) &&
+      !given.consume_front("unregistered operation '") && !given.consume_front("Dialect `"))
+    return mlir::failure();
+  if (message.starts_with("Dialect")) given = given.split(" op '").second;
+  std::vector<std::string_view> names;
+  for (const mlir::RegisteredOperationName op : diagnostic.getLocation().getContext()->getRegisteredOperations())
+    names.emplace_back(op.getStringRef());
+  diagnostic << "; " + did_you_mean(given.split('\'').first, names) + "see docs/dialect.md for the ops that compile";
+  return mlir::failure();
 }
 
-/// Finds what MLIR's parser must not be given. It recurses without limit on brackets and on affine expressions, takes
-/// minutes over a very long number, and does not say which character it did not expect.
-std::optional<Fault> screen(llvm::StringRef text) {
-  if (text.starts_with("ML\xEFR") || text.contains('\0'))
-    return Fault{0, "this is not text; save the kernel in the text form, as UTF-8"};
-  int open = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const llvm::StringRef rest = text.substr(i);
-    if (rest.starts_with("//")) {
-      i += std::min(rest.find_first_of("\r\n"), rest.size());
-    } else if (rest.starts_with("->")) {
-      ++i;
-    } else if (text[i] == '"') {
-      for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
-    } else if (!llvm::isPrint(text[i]) && !llvm::StringRef("\t\r\n").contains(text[i])) {
-      return Fault{i, describe_stray(rest)};
-    } else if (llvm::StringRef("([{<").contains(text[i])) {
-      if (++open > max_open_brackets)
-        return Fault{i, fmt::format("more than {} brackets are open here; nest less deeply", max_open_brackets)};
-    } else if (llvm::StringRef(")]}>").contains(text[i])) {
-      --open;
-    } else if (llvm::isDigit(text[i]) && rest.take_while(llvm::isHexDigit).size() > max_digits) {
-      return Fault{i, fmt::format("this number has more than {} digits; no type holds it", max_digits)};
-    } else if (llvm::StringRef after = rest; after.consume_front("affine_map") || after.consume_front("affine_set")) {
-      if (after.ltrim().starts_with("<")) return Fault{i, "no op of a kernel takes an affine map or set; remove it"};
-    }
-  }
-  return std::nullopt;
+mlir::Location place_of(llvm::StringRef text, size_t offset, llvm::StringRef file, mlir::MLIRContext* context) {
+  const llvm::StringRef before = text.take_front(offset);
+  return mlir::FileLineColLoc::get(context, file, 1 + before.count('\n'), before.size() - before.rfind('\n'));
 }
 
 bool is_lowered(mlir::Operation* op) {
@@ -116,29 +89,28 @@ mlir::LogicalResult check_op(mlir::Operation* op) {
 }
 
 mlir::LogicalResult check_kernel(oct::KernelOp kernel) {
-  llvm::DenseMap<mlir::Operation*, int> chain_to;
-  const auto check = [&](mlir::Operation* op) -> mlir::WalkResult {
-    int before = 0;
-    for (const mlir::Value operand : op->getOperands())
-      before = std::max(before, chain_to.lookup(operand.getDefiningOp()));
-    chain_to[op] = before + 1;
-    if (before == max_chain)
-      return op->emitOpError("ends a chain of more than ") << max_chain << " ops that each use the last; write a loop";
-    return check_op(op);
-  };
-  return mlir::failure(kernel->walk<mlir::WalkOrder::PreOrder>(check).wasInterrupted());
+  const auto check = [](mlir::Operation* op) -> mlir::WalkResult { return check_op(op); };
+  return mlir::failure(kernel->walk<mlir::WalkOrder::PreOrder>(check).wasInterrupted() ||
+                       mlir::failed(check_length(kernel)));
 }
 
 } // namespace
 
 mlir::OwningOpRef<mlir::ModuleOp> read_source(llvm::StringRef text, llvm::StringRef file, mlir::MLIRContext* context) {
   const auto refuse = [&](size_t offset, llvm::StringRef problem) {
-    mlir::emitError(mlir::FileLineColLoc::get(context, file, 1 + text.take_front(offset).count('\n'), 1), problem);
+    mlir::emitError(place_of(text, offset, file, context), problem);
     return nullptr;
   };
+  if (text.size() > max_source_bytes)
+    return refuse(0, fmt::format("the file is larger than {} MiB; write a smaller kernel", max_source_bytes >> 20));
+  std::string converted;
+  if (const llvm::ArrayRef bytes(text.data(), text.size());
+      llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, converted))
+    text = converted;
   text.consume_front("\xEF\xBB\xBF");
-  if (const std::optional<Fault> fault = screen(text)) return refuse(fault->offset, fault->problem);
+  if (const std::optional<TextFault> fault = screen(text)) return refuse(fault->offset, fault->problem);
 
+  const mlir::ScopedDiagnosticHandler suggestions(context, suggest_op);
   // The parser wants a terminating zero.
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::parseSourceString<mlir::ModuleOp>(text.str(), context, file);
   if (!module) return nullptr;

@@ -12,6 +12,19 @@ namespace {
 using namespace llvm::Intrinsic;
 using llvm::Value;
 
+/// The machine scheduler's time grows with the square of a block's length, so a very long one is cut into stretches.
+void bound_scheduling(llvm::BasicBlock& block) {
+  constexpr size_t longest_whole = 16384;
+  constexpr size_t stretch = 1024;
+  if (block.size() <= longest_whole) return;
+  size_t count = 0;
+  for (llvm::Instruction& instruction : llvm::make_range(block.getFirstInsertionPt(), block.end()))
+    if (++count % stretch == 0) {
+      IRBuilder b(&instruction);
+      b.CreateIntrinsic(amdgcn_sched_barrier, {b.getInt32(0)});
+    }
+}
+
 class Amd final : public Machine {
 public:
   explicit Amd(const Target& target)
@@ -104,6 +117,7 @@ private:
   /// Nor is llvm.arithmetic.fence, which fails with an illegal copy to a scalar register if all lanes agree on a value.
   void before_selection(llvm::Module& module) const override {
     for (llvm::Function& function : module) {
+      for (llvm::BasicBlock& block : function) bound_scheduling(block);
       for (llvm::Instruction& rounding : llvm::instructions(function)) {
         if (!llvm::isa<llvm::FPTruncInst>(rounding) || !rounding.getType()->getScalarType()->isHalfTy()) continue;
         Value* wide = rounding.getOperand(0);

@@ -1,5 +1,6 @@
 #include "codegen/expand/expansions.h"
 #include "codegen/passes/passes.h"
+#include "codegen/size_checks.h"
 #include "dialect/trace/tracer.h"
 
 namespace octile::codegen {
@@ -36,10 +37,11 @@ std::vector<Tile> expand(trace::Tracer& tracer, oct::QuantizeOp op) {
 } // namespace
 
 mlir::LogicalResult expand_ops(oct::KernelOp kernel, const Target& target) {
+  int64_t ops = count_ops(kernel);
   const auto visit = [&](mlir::Operation* op) -> mlir::WalkResult {
     return llvm::TypeSwitch<mlir::Operation*, mlir::LogicalResult>(op)
         .Case<oct::NormOp, oct::QuantizeOp>([&](auto named) {
-          return retrace(op, target, [&](trace::Tracer& tracer) { return expand(tracer, named); });
+          return retrace(op, target, ops, [&](trace::Tracer& tracer) { return expand(tracer, named); });
         })
         .Default(mlir::success());
   };

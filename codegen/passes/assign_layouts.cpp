@@ -7,6 +7,7 @@
 
 #include "codegen/passes/layout_solver.h"
 #include "codegen/passes/passes.h"
+#include "codegen/size_checks.h"
 
 namespace octile::codegen {
 namespace {
@@ -14,8 +15,6 @@ namespace {
 using layout::Layout;
 using layout::Level;
 
-/// Beyond this a tile would live in local memory, and LLVM's compile time grows steeply.
-constexpr int64_t max_elements_per_thread = 512;
 constexpr int64_t default_elements_per_thread = 16;
 
 int64_t default_threads(oct::KernelOp kernel, int64_t cluster) {
@@ -235,20 +234,10 @@ mlir::LogicalResult assign_layouts(oct::KernelOp kernel, const Target& target) {
   // To a layout, a cluster is one block with the warps of them all.
   const layout::Block block{.lanes = target.wave_size, .warps = warps * cluster};
   const int64_t threads = block.lanes * block.warps;
+  // The solver is slow on a kernel that is far too large. Padding and copies may still take one past the limits.
+  if (mlir::failed(check_unrolled_size(kernel, threads))) return mlir::failure();
   Rewriter(kernel, block, target.shared_bytes).run();
-
-  const auto check_size = [&](mlir::Operation* op) -> mlir::WalkResult {
-    for (const mlir::Value result : op->getResults()) {
-      const int64_t held = oct::is_tile(result) ? oct::layout_of(result).count(Level::reg) : 1;
-      if (held > max_elements_per_thread)
-        return op->emitError("a tile of shape ")
-               << oct::describe(oct::shape_of(result)) << " puts " << held << " elements on each of " << threads
-               << " threads, and the limit is " << max_elements_per_thread
-               << "; use more threads, or a smaller tile and a loop";
-    }
-    return mlir::WalkResult::advance();
-  };
-  return mlir::failure(kernel.walk(check_size).wasInterrupted());
+  return check_unrolled_size(kernel, threads);
 }
 
 } // namespace octile::codegen

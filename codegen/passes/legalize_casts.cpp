@@ -2,6 +2,7 @@
 
 #include "codegen/passes/cast_recipes.h"
 #include "codegen/passes/passes.h"
+#include "codegen/size_checks.h"
 
 namespace octile::codegen {
 namespace {
@@ -50,11 +51,12 @@ Tile legalize(trace::Tracer& tracer, const Tile& x, DType to, Overflow overflow)
 } // namespace
 
 mlir::LogicalResult legalize_casts(oct::KernelOp kernel, const Target& target) {
+  int64_t ops = count_ops(kernel);
   for (bool found = true; found;) {
     found = false;
     const auto rewrite = [&](oct::CastOp op) -> mlir::WalkResult {
       found = true;
-      return retrace(op, target, [&](trace::Tracer& tracer) {
+      return retrace(op, target, ops, [&](trace::Tracer& tracer) {
         return std::vector{legalize(tracer, tracer.wrap(op.getSource()), oct::dtype_of(op.getResult()),
                                     op.getNosat() ? Overflow::nosat : Overflow::saturate)};
       });

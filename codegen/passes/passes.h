@@ -43,8 +43,9 @@ inline constexpr std::array<KernelPass, 6> kernel_passes{{{"widen-reductions", w
 /// All of them, with MLIR's own clean-ups between. The kernel is then ready for the emitter.
 mlir::LogicalResult lower(oct::KernelOp kernel, const Target& target);
 
-/// Replaces `op` with the values that `body` traces in the tile language.
-mlir::LogicalResult retrace(mlir::Operation* op, const Target& target,
+/// Replaces `op` with the values that `body` traces in the tile language. `ops` counts the kernel's, and must stay
+/// within the limit.
+mlir::LogicalResult retrace(mlir::Operation* op, const Target& target, int64_t& ops,
                             llvm::function_ref<std::vector<Tile>(trace::Tracer&)> body);
 
 } // namespace octile::codegen

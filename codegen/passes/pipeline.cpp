@@ -5,6 +5,7 @@
 #include <mlir/Transforms/LoopInvariantCodeMotionUtils.h>
 
 #include "codegen/passes/passes.h"
+#include "dialect/limits.h"
 #include "dialect/trace/tracer.h"
 
 namespace octile::codegen {
@@ -42,7 +43,7 @@ mlir::LogicalResult lower(oct::KernelOp kernel, const Target& target) {
   return mlir::verify(kernel);
 }
 
-mlir::LogicalResult retrace(mlir::Operation* op, const Target& target,
+mlir::LogicalResult retrace(mlir::Operation* op, const Target& target, int64_t& ops,
                             llvm::function_ref<std::vector<Tile>(trace::Tracer&)> body) {
   trace::Tracer tracer(op->getContext(), target);
   tracer.builder.setInsertionPoint(op);
@@ -53,6 +54,10 @@ mlir::LogicalResult retrace(mlir::Operation* op, const Target& target,
   } catch (const Error& error) { // Nothing may be thrown through MLIR's frames.
     return op->emitOpError("cannot be lowered: ") << error.what();
   }
+  ops += tracer.ops - 1;
+  if (ops > oct::max_ops)
+    return op->emitError("the kernel has more than ")
+           << oct::max_ops << " ops once its named ops and casts are expanded; write a loop";
   op->erase();
   return mlir::success();
 }

@@ -8,6 +8,7 @@
 
 #include "codegen/analysis/widening.h"
 #include "codegen/passes/passes.h"
+#include "codegen/size_checks.h"
 #include "dialect/trace/tracer.h"
 
 namespace octile::codegen {
@@ -97,9 +98,9 @@ void change_types(oct::KernelOp kernel, const Widening& widening) {
 int axis_of(Operation* sum) { return static_cast<int>(sum->getAttrOfType<mlir::IntegerAttr>("axis").getInt()); }
 
 /// `op` is a sum or mean of squares, by now in f32. The arithmetic is that of oct.norm's fast_math.
-mlir::LogicalResult square_in_f16(Operation* op, const Target& target) {
+mlir::LogicalResult square_in_f16(Operation* op, const Target& target, int64_t& ops) {
   Operation* squares = op->getOperand(0).getDefiningOp();
-  const mlir::LogicalResult result = retrace(op, target, [&](trace::Tracer& tracer) {
+  const mlir::LogicalResult result = retrace(op, target, ops, [&](trace::Tracer& tracer) {
     const Tile x = tracer.wrap(squares->getOperand(0));
     const int64_t count = x.shape()[axis_of(op)];
     const Tile share = cast(x * (1 / std::sqrt(static_cast<double>(count))), f16);
@@ -146,7 +147,9 @@ mlir::LogicalResult widen(oct::KernelOp kernel, const Target& target) {
     mlir::emitRemark(op->getLoc(), text);
   }
   change_types(kernel, widening);
-  return mlir::success(llvm::all_of(fast, [&](Operation* op) { return mlir::succeeded(square_in_f16(op, target)); }));
+  int64_t ops = count_ops(kernel);
+  return mlir::success(
+      llvm::all_of(fast, [&](Operation* op) { return mlir::succeeded(square_in_f16(op, target, ops)); }));
 }
 
 } // namespace
@@ -154,8 +157,9 @@ mlir::LogicalResult widen(oct::KernelOp kernel, const Target& target) {
 mlir::LogicalResult widen_reductions(oct::KernelOp kernel, const Target& target) {
   if (kernel.getPrecision() != oct::Precision::as_written && mlir::failed(widen(kernel, target)))
     return mlir::failure();
+  int64_t ops = count_ops(kernel);
   const auto lower_mean = [&](oct::MeanOp op) -> mlir::WalkResult {
-    return retrace(op, target, [&](trace::Tracer& tracer) {
+    return retrace(op, target, ops, [&](trace::Tracer& tracer) {
       const Tile x = tracer.wrap(op.getSource());
       return std::vector{cast(sum(cast(x, f32), axis_of(op), Keep::dims) / x.shape()[axis_of(op)], x.dtype())};
     });

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "dialect/ir/dialect.h"
+#include "dialect/limits.h"
 
 using namespace mlir;
 
@@ -163,6 +164,8 @@ std::optional<Expression> launch_expression(Value value) {
 
 LogicalResult KernelOp::verifyRegions() {
   const StringRef name = getSymName();
+  if (name.size() > max_name_length)
+    return emitOpError("has a name of ") << name.size() << " characters; use at most " << max_name_length;
   if (name.empty() || llvm::isDigit(name[0]) ||
       !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
     return emitOpError("has the name '") << name << "'; use letters, digits and underscores, as in C";

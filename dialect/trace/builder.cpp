@@ -17,6 +17,18 @@ using StaticDims = std::map<std::string, int64_t, std::less<>>;
 /// of another stand-in, divisible by the usual group sizes, and small enough for a product of three to fit 64 bits.
 int64_t stand_in(size_t index) { return int64_t{1024} * (1987 + (static_cast<int64_t>(index) * 2)); }
 
+/// A module of one kernel, with `builder` left inside it.
+mlir::OwningOpRef<mlir::ModuleOp> empty_kernel(mlir::OpBuilder& builder, std::string_view name) {
+  const runtime::ForkGuard guard;
+  const mlir::Location location = mlir::NameLoc::get(builder.getStringAttr(name));
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(location);
+  builder.setInsertionPointToStart(module->getBody());
+  const mlir::IntegerAttr unset;
+  auto kernel = oct::KernelOp::create(builder, location, name, unset, unset, unset, oct::PrecisionAttr(), unset);
+  builder.createBlock(&kernel.getRegion());
+  return module;
+}
+
 } // namespace
 
 /// What has been declared so far.
@@ -27,6 +39,7 @@ public:
 
   static Signature& of(Tracer& tracer, Where where) {
     if (tracer.in_region()) fail(where, "this declaration is inside a for_range or a when; move it before them");
+    tracer.check_room(where);
     return *tracer.signature;
   }
 
@@ -217,13 +230,8 @@ mlir::OwningOpRef<mlir::ModuleOp> trace_kernel(mlir::MLIRContext* context, std::
   StaticDims static_dims;
   while (true) {
     Tracer tracer(context, target);
-    const mlir::Location location = mlir::NameLoc::get(tracer.builder.getStringAttr(name));
-    mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(location);
-    tracer.builder.setInsertionPointToStart(module->getBody());
-    const mlir::IntegerAttr unset;
-    auto kernel =
-        oct::KernelOp::create(tracer.builder, location, name, unset, unset, unset, oct::PrecisionAttr(), unset);
-    tracer.builder.createBlock(&kernel.getRegion());
+    mlir::OwningOpRef<mlir::ModuleOp> module = empty_kernel(tracer.builder, name);
+    auto kernel = llvm::cast<oct::KernelOp>(module->getBody()->front());
 
     Signature signature(tracer, kernel, call, static_dims);
     tracer.signature = &signature;
@@ -296,7 +304,10 @@ void Builder::occupancy(int blocks, Where where) { tracer_->signature->occupancy
 
 void Builder::precision(Precision precision, Where where) { Signature::of(*tracer_, where).precision(precision); }
 
-void Builder::release(Where where) { tracer_->create<oct::ReleaseOp>(where); }
+void Builder::release(Where where) {
+  tracer_->check_room(where);
+  tracer_->create<oct::ReleaseOp>(where);
+}
 
 void Builder::require(bool condition, std::string_view message, Where where) {
   // A condition on a stand-in means nothing; it is tested again when the body restarts.

@@ -121,7 +121,7 @@ void for_range(const Operand& begin, const Operand& end, const Operand& step, co
   const mlir::Value index = traced.addArgument(first.getType(), location);
   Values arguments;
   Values results;
-  tracer.trace_region(traced, [&] {
+  tracer.trace_region(traced, where, [&] {
     for (const auto [i, value] : llvm::enumerate(variables.before())) {
       arguments.push_back(traced.addArgument(value.getType(), location));
       variables.set(i, arguments.back());
@@ -156,7 +156,7 @@ void when(const Operand& condition, const std::function<void()>& then, const std
   std::array<mlir::Block, 2> traced;
   std::array<Values, 2> results;
   for (const int side : {0, 1}) {
-    tracer.trace_region(traced[side], [&] {
+    tracer.trace_region(traced[side], where, [&] {
       if (const std::function<void()>& branch = side == 0 ? then : otherwise) branch();
       results[side] = variables.take_and_restore();
     });

@@ -5,6 +5,8 @@
 #include <llvm/ADT/APSInt.h>
 #include <llvm/ADT/ScopeExit.h>
 
+#include "dialect/limits.h"
+
 namespace octile::trace {
 namespace {
 
@@ -42,7 +44,14 @@ Tracer* Tracer::current_or_null() { return active; }
 Tracer& Tracer::current(Where where) {
   if (active == nullptr)
     fail(where, "no kernel is being traced on this thread; use tiles and views only inside the body of a Kernel");
+  active->check_room(where);
   return *active;
+}
+
+void Tracer::check_room(Where where) const {
+  if (ops > oct::max_ops)
+    fail(where, "the kernel has more than {} ops; a C++ loop records its body each time round, so use for_range",
+         oct::max_ops);
 }
 
 mlir::Location Tracer::location(Where where) {
@@ -169,7 +178,9 @@ mlir::Value Tracer::broadcast(mlir::Value value, oct::Extents shape, Where where
   return create<oct::BroadcastOp>(where, oct::value_type(shape, mlir::getElementTypeOrSelf(value)), value);
 }
 
-void Tracer::trace_region(mlir::Block& block, const std::function<void()>& body) {
+void Tracer::trace_region(mlir::Block& block, Where where, const std::function<void()>& body) {
+  if (open_regions_.size() > oct::max_region_depth)
+    fail(where, "loops and branches are nested more than {} deep here; merge some of them", oct::max_region_depth);
   const mlir::OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(&block);
   open_regions_.push_back(++regions_);

@@ -9,6 +9,7 @@
 #include "dialect/ir/dialect.h"
 #include "octile/error.h"
 #include "octile/kernel.h"
+#include "runtime/fork_guard.h"
 
 namespace octile::trace {
 
@@ -46,10 +47,18 @@ public:
   /// While a pass rewrites an op, the new ops take that op's location and not the pass's own.
   std::optional<mlir::Location> fixed_location;
 
+  /// How many have been recorded.
+  int64_t ops = 0;
+
+  /// Stops a body that records too many ops. Call it before a function of the language begins, never in the middle.
+  void check_room(Where where) const;
+
   /// The variables that are alive, oldest first.
   std::vector<Var*> variables;
 
   template <class Op, class... Args> Op create(Where where, Args&&... args) {
+    const runtime::ForkGuard guard;
+    ++ops;
     return Op::create(builder, location(where), std::forward<Args>(args)...);
   }
   mlir::Location location(Where where);
@@ -75,7 +84,7 @@ public:
   mlir::Value broadcast(mlir::Value value, oct::Extents shape, Where where);
 
   /// Traces `body` into `block`. What it makes cannot be used afterwards.
-  void trace_region(mlir::Block& block, const std::function<void()>& body);
+  void trace_region(mlir::Block& block, Where where, const std::function<void()>& body);
   bool in_region() const { return open_regions_.size() > 1; }
 
 private:

@@ -2,7 +2,7 @@ octile_add_test(language_test
   SOURCES numbers.cpp plain.cpp support.cpp
           random/generator.cpp random/memory_steps.cpp random/script.cpp random/tile_steps.cpp random_test.cpp
           arithmetic_test.cpp cast_test.cpp cluster_test.cpp control_flow_test.cpp division_test.cpp errors_test.cpp
-          fp8_page_test.cpp kernel_test.cpp maths_test.cpp named_ops_test.cpp precision_test.cpp shapes_test.cpp
-          views_test.cpp
+          fp8_page_test.cpp kernel_test.cpp limits_test.cpp maths_test.cpp named_ops_test.cpp precision_test.cpp
+          shapes_test.cpp views_test.cpp
   LINK octile octile_op_test_support)
 set_property(SOURCE fp8_page_test.cpp PROPERTY COMPILE_DEFINITIONS "OCTILE_FP8_PAGE=\"${PROJECT_SOURCE_DIR}/docs/fp8.md\"")

@@ -284,8 +284,8 @@ TEST_CASE("a parsed kernel refuses a tensor of another class, with a remedy that
   CHECK(launch("strides [?, ?] align 4", {8, 1}, {1, 8}) == runs);
 }
 
-TEST_CASE("a long chain of index arithmetic does not exhaust the stack") {
-  constexpr int links = 50'000;
+TEST_CASE("a chain of index arithmetic may be nearly as long as the limit") {
+  constexpr int links = 4'000;
   const auto out = compute(Device::open("sim:sm_90a"), {}, [](const Tiles&) -> Tiles {
     const Tile step = iota(32);
     Tile total = step;

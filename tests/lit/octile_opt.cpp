@@ -73,7 +73,7 @@ bool compile(llvm::StringRef text, mlir::MLIRContext* context, const Options& op
     mlir::Location location = mlir::UnknownLoc::get(context);
     if (unsigned line = 0; message.consume_front(options.file + ":") && !message.consumeInteger(10, line))
       location = mlir::FileLineColLoc::get(context, options.file, line, 1);
-    mlir::emitError(location, message.ltrim(": "));
+    mlir::emitError(location, message.ltrim(":0123456789").ltrim());
     return false;
   }
 }

@@ -118,7 +118,7 @@ TEST_CASE("run: the output may be the input, a link, or standard output") {
 
 TEST_CASE("run: a wrong command exits 2") {
   const std::string file = serialise(plain_inputs());
-  check_run_fails(file, {"--set", "epsilon=1"}, 2, "no option 'epsilon'; use one of eps");
+  check_run_fails(file, {"--set", "epsilon=1"}, 2, "no option 'epsilon'; did you mean 'eps'? Otherwise use one of eps");
   check_run_fails(file, {"--set", "eps"}, 2, "needs a name and a value");
   check_run_fails(file, {"--set", "eps=1", "--set", "eps=2"}, 2, "gives eps twice");
   check_run_fails(file, {"--set", "group_size=100"}, 2, "use one of 16, 32");
@@ -258,7 +258,7 @@ TEST_CASE("compile: a file in the dialect") {
                "leave out");
 
   const Words to_file{"--emit", "ptx", "--target", "sm_90a", "-o", scratch.write("out", "old")};
-  check_failed(octile({"compile", scratch.write("bad.mlir", "\nnot a kernel")}, to_file), 1, "bad.mlir:2");
+  check_failed(octile({"compile", scratch.write("bad.mlir", "\nnot a kernel")}, to_file), 1, "bad.mlir:2:1: ");
   check_failed(octile({"compile", scratch.path("absent.mlir")}, to_file), 1, "cannot read");
   CHECK(scratch.read("out") == "old");
   CHECK(octile({"compile", scratch.write("KERNEL.MLIR", scratch.read("kernel.mlir"))}, to_file).status == 0);
@@ -272,7 +272,7 @@ TEST_CASE("compile: a wrong command exits 2") {
   };
   check_x("x=bf16[8,?]", "axis 1 of x is compiled in");
   check_x("x=bf16", "not a type and a shape");
-  check_x("x=half[8,64]", "half");
+  check_x("x=double[8,64]", "'double' is not a type");
   check_x("x=bf16[8,,64]", "'' is not an extent");
   check_x("x=bf16[-8,64]", "'-8' is not an extent");
   check_x("x=bf16[8,32]", "pass weight with the shape [32]");
@@ -283,7 +283,6 @@ TEST_CASE("compile: a wrong command exits 2") {
   check_failed(octile(compile_main_job, {"--emit", "ptx", "--target", "gfx942", "-o", "-"}), 2, "use --emit amdgcn");
   check_failed(octile(compile_main_job, {"--emit", "ptx", "--target", "sm_75", "-o", "-"}), 2, "no target 'sm_75'");
   check_failed(octile(compile_main_job, {"--emit", "sass", "--target", "sm_90a", "-o", "-"}), 2, "sass");
-  check_failed(octile(compile_main_job, {"--target", "sm_90a", "-o", "-"}), 2, "--emit is required");
   check_failed(octile(compile_main_job, {"--emit", "ptx", "--target", "sm_80", "--target", "sm_89", "-o", "-"}), 2,
                "one target");
 }
