@@ -8,7 +8,7 @@ target_link_libraries(octile_op_test_support PUBLIC octile_headers fmt::fmt-head
 add_library(octile_op_test_runs STATIC buffer.cpp cases.cpp op_run.cpp)
 target_link_libraries(octile_op_test_runs PUBLIC octile octile_op_test_support doctest::doctest)
 
-octile_add_test(ops_host_test SOURCES refusals_test.cpp request_test.cpp sample_call.cpp typed_test.cpp
+octile_add_test(ops_host_test SOURCES refusals_test.cpp request_test.cpp sample_call.cpp spelling_test.cpp typed_test.cpp
   LINK octile octile_test_allocations)
 
 octile_add_test(ops_test
@@ -16,6 +16,8 @@ octile_add_test(ops_test
           reference_test.cpp
   LINK octile_op_test_runs octile_test_allocations ${CMAKE_DL_LIBS})
 
+octile_add_test(ops_threads_test SOURCES fused_run.cpp threads_test.cpp
+  LINK octile_op_test_runs Threads::Threads ${CMAKE_DL_LIBS})
 octile_add_test(ops_quantize_test SOURCES cast_test.cpp quantize_test.cpp LINK octile_op_test_runs)
 octile_add_test(ops_norm_test SOURCES norm_test.cpp backward_test.cpp LINK octile_op_test_runs)
 octile_add_test(ops_invariance_test SOURCES same_bits_test.cpp sizes_test.cpp LINK octile_op_test_runs)

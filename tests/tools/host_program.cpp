@@ -3,6 +3,7 @@
 //     llvm=PATH      loads another LLVM for the whole process, and uses it
 //     open=PATH      loads liboctile
 //     run=WIDTH      compiles and runs the fused norm, and checks its scales
+//     launch=WIDTH   launches it on a stand-in for the CUDA driver, which computes nothing
 //     fork           goes on in a child, and exits as the child does
 //     close          unloads liboctile
 //     peak           prints the most memory that the process has held, in MiB
@@ -47,8 +48,8 @@ void use_llvm(const std::string& path) {
   function_in<void(void*)>(llvm, "LLVMContextDispose")(function_in<void*()>(llvm, "LLVMContextCreate")());
 }
 
-/// Rows of 2 normalise to 1, so with weights of 448 each scale is 1.
-void run_norm(void* octile, int64_t width) {
+/// Returns the scales. Rows of 2 normalise to 1, so with weights of 448 each is 1.
+std::vector<float> launch_norm(void* octile, const char* device_name, int64_t width) {
   constexpr int64_t rows = 128;
   const int64_t groups = width / 128;
   std::vector<float> x(rows * width, 2);
@@ -64,10 +65,15 @@ void run_norm(void* octile, int64_t width) {
     require(status == OCTILE_OK, function_in<decltype(octile_last_error)>(octile, "octile_last_error")());
   };
   octile_device* device = nullptr;
-  check(function_in<decltype(octile_device_open)>(octile, "octile_device_open")("sim:sm_90a", &device));
+  check(function_in<decltype(octile_device_open)>(octile, "octile_device_open")(device_name, &device));
   check(function_in<decltype(octile_run)>(octile, "octile_run")(device, "fused_rms_fp8_group_quant", tensors.data(),
                                                                 tensors.size(), nullptr, 0, nullptr, 0));
-  for (const float scale : scales) require(std::abs(scale - 1) <= 1e-5F, "a scale is wrong");
+  return scales;
+}
+
+void run_norm(void* octile, int64_t width) {
+  for (const float scale : launch_norm(octile, "sim:sm_90a", width))
+    require(std::abs(scale - 1) <= 1e-5F, "a scale is wrong");
 }
 
 void go_on_in_a_child() {
@@ -100,6 +106,8 @@ int main(int argc, char** argv) {
       octile = open_library(value, RTLD_LOCAL);
     else if (step.starts_with("run="))
       run_norm(octile, std::strtol(value.c_str(), nullptr, 10));
+    else if (step.starts_with("launch="))
+      launch_norm(octile, "cuda", std::strtol(value.c_str(), nullptr, 10));
     else if (step == "fork")
       go_on_in_a_child();
     else if (step == "close")
