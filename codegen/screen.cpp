@@ -125,7 +125,8 @@ private:
     }
     const Alias used = aliases_.lookup(name);
     if (defining_ != nullptr) defining_->bytes += used.bytes;
-    if ((written_out_ += used.bytes) > max_source_bytes)
+    written_out_ += used.bytes;
+    if (written_out_ > max_source_bytes)
       return fmt::format("the file's aliases stand for more than {} MiB; nest them less", max_source_bytes >> 20);
     return check_depth(open_ + used.depth);
   }

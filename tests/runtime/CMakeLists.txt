@@ -3,7 +3,8 @@ target_link_libraries(octile_fake_backend PUBLIC octile_runtime_core)
 target_compile_options(octile_fake_backend PRIVATE -O1)
 
 octile_add_test(runtime_test
-  SOURCES allocation_test.cpp cache_test.cpp device_test.cpp dispatcher_test.cpp overlap_test.cpp tensor_test.cpp
+  SOURCES allocation_test.cpp cache_test.cpp device_test.cpp dispatcher_test.cpp fork_guard_test.cpp
+          overlap_test.cpp tensor_test.cpp
           cache_cap_test.cpp cache_log_test.cpp
   LINK octile_runtime_core octile_fake_backend octile_test_allocations)
 
