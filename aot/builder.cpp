@@ -7,8 +7,10 @@
 
 #include "aot/compile.h"
 #include "aot/manifest.h"
+#include "runtime/bodies.h"
 #include "runtime/bundle_format.h"
 #include "runtime/file.h"
+#include "runtime/text.h"
 
 namespace octile {
 namespace {
@@ -21,11 +23,11 @@ std::string read_text(const std::string& path) {
   try {
     const runtime::File file(path);
     if (file.size() > max_text_bytes)
-      throw UsageError(fmt::format("{} has {} bytes, and the limit is {}; check that this is the file you meant", path,
-                                   file.size(), max_text_bytes));
+      throw UsageError(fmt::format("{} has {} bytes, and the limit is {}; check that this is the file you meant",
+                                   text::shown(path), file.size(), max_text_bytes));
     return file.read(0, file.size());
   } catch (const std::system_error& error) {
-    throw UsageError(fmt::format("cannot read {}: {}; check the path", path, runtime::explain(error)));
+    throw UsageError(fmt::format("cannot read {}: {}; check the path", text::shown(path), runtime::explain(error)));
   }
 }
 
@@ -56,18 +58,16 @@ template <class Body> auto at(const std::string& place, const Body& body) {
 
 struct BundleBuilder::State {
   void add(std::vector<Variant> more) {
-    std::map<std::string, Variant> fresh;
-    for (Variant& variant : more) {
-      for (const auto* known : {&variants, &fresh})
-        if (const auto same = known->find(variant.label); same != known->end() && same->second.body != variant.body)
-          throw UsageError(
-              fmt::format("two different kernels are named {}, and take the same calls; rename one", variant.kernel));
-      const std::string label = variant.label;
-      fresh.try_emplace(label, std::move(variant));
-    }
-    variants.merge(fresh);
+    runtime::Bodies with_more = bodies;
+    for (const Variant& variant : more)
+      if (!with_more.admit(variant.plan, variant.body))
+        throw UsageError(
+            fmt::format("two different kernels are named {}, and take the same calls; rename one", variant.kernel));
+    bodies = std::move(with_more);
+    for (Variant& variant : more) variants.try_emplace(std::string(variant.label), std::move(variant));
   }
 
+  runtime::Bodies bodies;
   std::vector<Target> targets;
   std::map<std::string, Variant> variants; ///< By label.
 };
@@ -87,10 +87,11 @@ void BundleBuilder::add_file(const std::string& path) { add(Program::parse(read_
 
 void BundleBuilder::add_manifest(const std::string& path) {
   const aot::Manifest manifest = aot::parse_manifest(read_text(path), path);
-  const std::vector<Target> own = at(path, [&] { return targets_named(manifest.targets); });
+  const std::vector<Target> own = at(text::shown(path), [&] { return targets_named(manifest.targets); });
   const std::vector<Target>& targets = state_->targets.empty() ? own : state_->targets;
   if (targets.empty())
-    throw UsageError(fmt::format(R"({} names no target; add "targets": ["sm_90a"] to it, or pass --target)", path));
+    throw UsageError(
+        fmt::format(R"({} names no target; add "targets": ["sm_90a"] to it, or pass --target)", text::shown(path)));
 
   std::vector<Variant> all;
   for (const aot::Manifest::Entry& entry : manifest.entries) {
@@ -115,7 +116,8 @@ std::string BundleBuilder::build(const BuildOptions& options) const {
 
 void BundleBuilder::write(const std::string& path, const BuildOptions& options) const {
   if (const std::error_code error = runtime::replace_file(path, build(options), runtime::Durable::yes))
-    throw Error(fmt::format("cannot write {}: {}; check the folder and its free space", path, error.message()));
+    throw Error(
+        fmt::format("cannot write {}: {}; check the folder and its free space", text::shown(path), error.message()));
 }
 
 } // namespace octile

@@ -9,12 +9,12 @@
 
 #include "aot/variants.h"
 #include "octile/error.h"
-#include "runtime/artifact_format.h"
+#include "runtime/bundle_format.h"
 
 namespace octile::aot {
 namespace {
 
-constexpr size_t max_ranges = 256;
+constexpr size_t max_variants = 512;
 
 void add(Program program, const Target& target, std::span<const int64_t> constants, std::vector<Variant>& variants) {
   const std::string body = program.body();
@@ -28,6 +28,7 @@ void add(Program program, const Target& target, std::span<const int64_t> constan
          .target = target,
          .constants = plan.key.constants,
          .body = body,
+         .plan = plan,
          .label = runtime::serialize({.artifact = {.key = plan.key, .target = plan.target, .guards = plan.guards}}),
          .program = [shared = std::make_shared<const Program>(std::move(*each))] { return shared; }});
   }
@@ -44,38 +45,80 @@ OwnCall resized(OwnCall call, const Artifact& plan, Quantity extent, int64_t val
   return call;
 }
 
-void add_neighbours(const OwnCall& call, const Artifact& plan, std::deque<OwnCall>& calls) {
-  for (const auto& [value, minus, min, max] : plan.guards) {
-    if (value.kind != Quantity::Kind::extent || minus != Quantity() || min == max) continue;
-    if (min > 1) calls.push_back(resized(call, plan, value, min - 1));
-    if (max < INT64_MAX) calls.push_back(resized(call, plan, value, max + 1));
+/// A call to try. If the kernel refuses it, the search goes on in the same direction, in ever longer steps.
+struct Probe {
+  OwnCall call;
+  Artifact plan; ///< Of the variant that it is a neighbour of.
+  Quantity extent;
+  int64_t value = 0;
+  int64_t step = 0;
+
+  void continue_in(std::deque<Probe>& probes) const {
+    constexpr int64_t largest = int64_t{1} << 40;
+    if (step < 0 ? value == 0 : value > largest) return;
+    const int64_t next = std::max<int64_t>(value + step, 0);
+    probes.push_back({call, plan, extent, next, 2 * step});
+  }
+};
+
+bool is_dim(const Artifact& plan, Quantity extent) {
+  const auto fixes = [&](const Guard& guard) { return guard.value == extent && guard.min == guard.max; };
+  return std::ranges::none_of(plan.guards, fixes) && std::ranges::count(plan.equations, extent, &Equation::value) == 0;
+}
+
+void add_neighbours(const OwnCall& call, const Artifact& plan, std::deque<Probe>& probes) {
+  for (const Guard& guard : plan.guards) {
+    if (!runtime::bounds_an_extent(guard) || guard.min == guard.max) continue;
+    if (guard.min > 0) probes.push_back({call, plan, guard.value, guard.min - 1, -1});
+    if (guard.max < INT64_MAX) probes.push_back({call, plan, guard.value, guard.max + 1, 1});
+  }
+}
+
+/// The stride of an axis of extent 1 has no say in a tensor's class, but will have in a larger call.
+void add_larger(const OwnCall& call, const Artifact& plan, std::deque<Probe>& probes) {
+  for (size_t position = 0; position < call.tensors.size(); ++position) {
+    for (int axis = 0; axis < call.tensors[position].rank; ++axis) {
+      const Quantity extent{Quantity::Kind::extent, static_cast<uint8_t>(position), static_cast<uint8_t>(axis)};
+      if (call.tensors[position].shape.at(axis) <= 1 && is_dim(plan, extent))
+        probes.push_back({call, plan, extent, 2, 1});
+    }
   }
 }
 
 } // namespace
 
 std::vector<Variant> variants_of(const Kernel& kernel, const Call& call, const Target& target) {
-  std::deque<OwnCall> calls{OwnCall(call)};
-  for (Tensor& tensor : calls.front().tensors) tensor.dtype = target.resolve(tensor.dtype);
-
   std::vector<Variant> variants;
-  std::vector<std::vector<Guard>> seen;
-  for (; !calls.empty(); calls.pop_front()) {
+  std::deque<Probe> probes;
+  const auto visit = [&](const OwnCall& own, Program program) {
+    const Artifact plan = program.plan();
+    const auto is_known = [&](const Variant& known) {
+      return known.plan.guards == plan.guards && known.plan.key.tensors == plan.key.tensors;
+    };
+    if (std::ranges::any_of(variants, is_known)) return;
+    if (variants.size() >= max_variants)
+      throw UsageError(fmt::format("{}: its calls of at_most make more than {} variants; compare with fewer limits",
+                                   kernel.name(), max_variants));
+    if (variants.empty()) add_larger(own, plan, probes);
+    add_neighbours(own, plan, probes);
+    add(std::move(program), target, call.constants, variants);
+  };
+
+  OwnCall example(call);
+  for (Tensor& tensor : example.tensors) tensor.dtype = target.resolve(tensor.dtype);
+  visit(example, kernel.trace(target, example.call()));
+  for (; !probes.empty(); probes.pop_front()) {
+    const Probe& probe = probes.front();
+    std::optional<OwnCall> own;
     std::optional<Program> program;
     try {
-      program = kernel.trace(target, calls.front().call());
+      own = resized(probe.call, probe.plan, probe.extent, probe.value);
+      program = kernel.trace(target, own->call());
     } catch (const UsageError&) {
-      if (seen.empty()) throw;
-      continue; // The kernel refuses calls of this size.
+      probe.continue_in(probes);
+      continue;
     }
-    const Artifact plan = program->plan();
-    if (std::ranges::find(seen, plan.guards) != seen.end()) continue;
-    if (seen.size() == max_ranges)
-      throw UsageError(fmt::format("{}: its calls of at_most make more than {} variants; compare with fewer limits",
-                                   kernel.name(), max_ranges));
-    seen.push_back(plan.guards);
-    add_neighbours(calls.front(), plan, calls);
-    add(std::move(*program), target, call.constants, variants);
+    visit(*own, std::move(*program));
   }
   return variants;
 }

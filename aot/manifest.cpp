@@ -10,6 +10,7 @@
 
 #include "octile/error.h"
 #include "runtime/nearest.h"
+#include "runtime/text.h"
 
 namespace octile::aot {
 namespace {
@@ -38,7 +39,7 @@ public:
 
   bool key(string_t& name) override {
     if (keys_.back().insert(name).second) return true;
-    throw UsageError(fmt::format("{}: an object has the key '{:.80}' twice; keep one", path_, name));
+    throw UsageError(fmt::format("{}: an object has the key '{:.80}' twice; keep one", path_, text::shown(name)));
   }
 
   bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
@@ -70,8 +71,8 @@ private:
 void check_keys(std::string_view place, const Json& object, std::initializer_list<std::string_view> known) {
   for (const auto& [name, value] : object.items())
     if (std::ranges::count(known, name) == 0)
-      throw UsageError(fmt::format("{} has the key '{:.80}'; {}use {}", place, name, did_you_mean(name, known),
-                                   fmt::join(known, ", ")));
+      throw UsageError(fmt::format("{} has the key '{:.80}'; {}use {}", place, text::shown(name),
+                                   did_you_mean(name, known), fmt::join(known, ", ")));
 }
 
 std::string text_of(std::string_view place, const Json& value) {
@@ -117,7 +118,8 @@ Manifest::Entry entry_of(const std::string& place, const Json& entry, const std:
 
 } // namespace
 
-Manifest parse_manifest(std::string_view text, const std::string& path) {
+Manifest parse_manifest(std::string_view text, const std::string& file) {
+  const std::string path = text::shown(file);
   // The reader takes a zero byte for the end of its input.
   if (text.find('\0') != std::string_view::npos)
     throw UsageError(fmt::format("{} has zero bytes, as UTF-16 does; save the manifest as JSON in UTF-8", path));
@@ -141,7 +143,7 @@ Manifest parse_manifest(std::string_view text, const std::string& path) {
     refuse(path + ": kernels", root["kernels"], fmt::format("a list of objects like {}", entry_example));
   for (const Json& entry : root["kernels"])
     manifest.entries.push_back(entry_of(fmt::format("{}: kernels[{}]", path, manifest.entries.size()), entry,
-                                        std::filesystem::path(path).parent_path()));
+                                        std::filesystem::path(file).parent_path()));
   return manifest;
 }
 

@@ -18,7 +18,7 @@ struct Manifest {
   std::vector<Entry> entries;
 };
 
-/// `path` names the text in messages, and files are relative to its folder. Throws UsageError if it is malformed.
-Manifest parse_manifest(std::string_view text, const std::string& path);
+/// `file` names the text in messages, and files are relative to its folder. Throws UsageError if it is malformed.
+Manifest parse_manifest(std::string_view text, const std::string& file);
 
 } // namespace octile::aot

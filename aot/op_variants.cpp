@@ -89,19 +89,23 @@ private:
     }
   }
 
-  /// A large call whose first `gaps` axes stay apart, as it is and for any strides.
+  /// Large calls whose first `gaps` axes stay apart, as they are and for any strides. The last of these axes is a
+  /// cast's width, so it takes a value in each of that op's ranges.
   void add_unmerged(size_t gaps) {
-    std::vector<int64_t> extents(pattern_.free_axes(), 2);
-    if (!extents.empty()) {
-      extents.back() = 256;
-      extents.front() = extents.size() == 1 ? ops::many_rows : ops::many_rows / 256;
+    constexpr int64_t middling = 256;
+    for (const int64_t last : {middling / 4, middling, middling * 16}) {
+      std::vector<int64_t> extents(pattern_.free_axes(), 2);
+      if (!extents.empty()) {
+        extents.back() = last;
+        extents.front() = extents.size() == 1 ? ops::many_rows : ops::many_rows / last;
+      }
+      Example example = example_with(extents);
+      leave_gaps(example, gaps);
+      in_place(example).request.submit(target_, ops::CallSink([&](const Call& call) {
+                                         add(call, Extents::chosen);
+                                         if (last == middling) add(call, Extents::any);
+                                       }));
     }
-    Example example = example_with(extents);
-    leave_gaps(example, gaps);
-    in_place(example).request.submit(target_, ops::CallSink([&](const Call& call) {
-                                       add(call, Extents::chosen);
-                                       add(call, Extents::any);
-                                     }));
   }
 
   ops::Range add(const Call& call, Extents extents) {

@@ -17,6 +17,7 @@ struct Variant {
   Target target;
   std::vector<int64_t> constants;
   std::string body;  ///< Recipe::body.
+  Artifact plan;     ///< Of a user's kernel.
   std::string label; ///< Equal for two variants that serve the same calls.
   std::function<std::shared_ptr<const Program>()> program;
 };

@@ -20,6 +20,7 @@ octile_add_room(octile_ops_host
   host/silu_mul.cpp
   host/table.cpp
   host/update_scale.cpp)
+target_include_directories(octile_ops_host SYSTEM PRIVATE "${OCTILE_XXHASH_INCLUDE}")
 
 if(NOT OCTILE_RUNTIME_ONLY)
   add_subdirectory(kernels)

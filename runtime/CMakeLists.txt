@@ -1,8 +1,8 @@
 octile_add_room(octile_runtime_core
-  array.cpp artifact_format.cpp artifact_validation.cpp bundle.cpp bundle_format.cpp bundle_search.cpp describe.cpp
-  device.cpp disk_cache.cpp dispatcher.cpp driver.cpp dtype.cpp elements.cpp file.cpp fork_guard.cpp gpu_backend.cpp
-  no_destructors.cpp overlap.cpp plan.cpp process.cpp refusals.cpp survey.cpp target.cpp tensor.cpp
-  cache_differences.cpp cache_folder.cpp cache_inspection.cpp cache_log.cpp cache_size.cpp
+  array.cpp artifact_format.cpp artifact_validation.cpp bodies.cpp bundle.cpp bundle_format.cpp bundle_miss.cpp
+  bundle_search.cpp describe.cpp device.cpp disk_cache.cpp dispatcher.cpp driver.cpp dtype.cpp elements.cpp file.cpp
+  fork_guard.cpp gpu_backend.cpp no_destructors.cpp overlap.cpp plan.cpp process.cpp refusals.cpp survey.cpp target.cpp
+  tensor.cpp cache_differences.cpp cache_folder.cpp cache_inspection.cpp cache_log.cpp cache_size.cpp
   cuda/backend.cpp cuda/driver.cpp hip/backend.cpp hip/driver.cpp)
 
 find_path(OCTILE_XXHASH_INCLUDE xxhash.h REQUIRED)

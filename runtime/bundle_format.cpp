@@ -28,16 +28,6 @@ template <class Part> uint64_t checksum_of(const Part& part, uint64_t salt) {
 
 uint64_t salt_of(const Header& header, size_t position) { return header.contents + position; }
 
-/// Absent tensors have no part in it, so an op may gain more.
-uint64_t slot_of(std::string_view isa, const Key& key) {
-  std::string text = fmt::format("{} {} {}", isa, key.kernel.size(), key.kernel);
-  for (size_t position = 0; position < key.tensors.size(); ++position)
-    if (const TensorClass& tensor = key.tensors[position]; tensor.rank >= 0)
-      text += fmt::format(" {}:{}:{}", position, static_cast<int>(tensor.dtype), static_cast<int>(tensor.rank));
-  for (const int64_t constant : key.constants) text += fmt::format(" {}", constant);
-  return hash_bytes(text);
-}
-
 template <class ExtentAt> uint64_t hash_extents(uint64_t axes, const ExtentAt& extent_at) {
   std::array<int64_t, 64> extents{};
   size_t count = 0;
@@ -48,9 +38,9 @@ template <class ExtentAt> uint64_t hash_extents(uint64_t axes, const ExtentAt& e
 Entry entry_of(const Artifact& artifact) {
   Entry entry{.slot = slot_of(isa_of(Target::named(artifact.target)), artifact.key)};
   std::array<int64_t, 64> extents{};
-  for (const auto& [value, minus, min, max] : artifact.guards) {
-    if (value.kind != Quantity::Kind::extent || minus != Quantity() || min != max || value.index >= tensors_in_index)
-      continue;
+  for (const Guard& guard : artifact.guards) {
+    const auto& [value, minus, min, max] = guard;
+    if (!bounds_an_extent(guard) || min != max || value.index >= tensors_in_index) continue;
     const int bit = (value.index * max_rank) + value.axis;
     entry.fixed_axes |= uint64_t{1} << bit;
     extents.at(bit) = min;
@@ -60,6 +50,15 @@ Entry entry_of(const Artifact& artifact) {
 }
 
 } // namespace
+
+uint64_t slot_of(std::string_view isa, const Key& key) {
+  std::string text = fmt::format("{} {} {}", isa, key.kernel.size(), key.kernel);
+  for (size_t position = 0; position < key.tensors.size(); ++position)
+    if (const TensorClass& tensor = key.tensors[position]; tensor.rank >= 0)
+      text += fmt::format(" {}:{}:{}", position, static_cast<int>(tensor.dtype), static_cast<int>(tensor.rank));
+  for (const int64_t constant : key.constants) text += fmt::format(" {}", constant);
+  return hash_bytes(text);
+}
 
 std::string isa_of(const Target& target) { return target.simulated ? "sim:" + target.isa : target.isa; }
 

@@ -27,6 +27,7 @@ public:
   BundleReader(std::string_view bytes, std::string name);
 
   const std::string& name() const { return name_; }
+  uint64_t contents() const { return header_.contents; }
   size_t size() const { return header_.count; }
 
   /// The variants for this instruction set (Target::isa, after "sim:" if simulated) that may have the kernel, types,
@@ -71,5 +72,13 @@ private:
 
 /// What `candidates` takes for a target.
 std::string isa_of(const Target& target);
+
+/// Entry::slot. Absent tensors have no part in it, so an op may gain more.
+uint64_t slot_of(std::string_view isa, const Key& key);
+
+/// Whether it gives the range of one extent, rather than tying that to another, or fixing a stride.
+inline bool bounds_an_extent(const Guard& guard) {
+  return guard.value.kind == Quantity::Kind::extent && guard.minus == Quantity();
+}
 
 } // namespace octile::runtime

@@ -4,11 +4,9 @@
 #include <bit>
 #include <cstdlib>
 #include <ranges>
-#include <set>
 #include <utility>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "octile/bundle.h"
 #include "runtime/process.h"
@@ -100,6 +98,7 @@ BundleSearch::BundleSearch(const Key& key, const Call& call, std::function<bool(
 std::optional<Bundled> BundleSearch::find(std::string_view isa, const Target& target) const {
   std::optional<Bundled> best;
   std::tuple<int, bool, bool> best_merit;
+  std::string body; // The first bundle that serves says which kernel this is.
   for (const BundleReader* bundle : bundles_) {
     for (const size_t variant : bundle->candidates(isa, key_, call_)) {
       const StoredArtifact stored = bundle->read(variant, Depth::plan);
@@ -107,11 +106,12 @@ std::optional<Bundled> BundleSearch::find(std::string_view isa, const Target& ta
       const auto fits = [&](const Launch& launch) { return launch.shared_bytes <= target.shared_bytes; };
       const std::tuple merit(assumptions_of(artifact.key), artifact.target == target.full_name(),
                              artifact.format != CodeFormat::ptx);
-      if ((best && merit <= best_merit) || !covers(artifact, key_) || !std::ranges::all_of(artifact.launches, fits) ||
-          !serves_(stored))
+      if ((best && (merit <= best_merit || stored.body != body)) || !covers(artifact, key_) ||
+          !std::ranges::all_of(artifact.launches, fits) || !serves_(stored))
         continue;
       best = {bundle, variant};
       best_merit = merit;
+      body = stored.body;
     }
   }
   return best;
@@ -119,42 +119,28 @@ std::optional<Bundled> BundleSearch::find(std::string_view isa, const Target& ta
 
 std::optional<Bundled> BundleSearch::find(const Target& target) const { return find(isa_of(target), target); }
 
-std::optional<Bundled> BundleSearch::find_earlier(const Target& target) const {
-  if (target.vendor != Vendor::nvidia || target.simulated) return std::nullopt;
+std::vector<std::string> BundleSearch::earlier_isas(const Target& target) {
+  std::vector<std::string> isas;
+  if (target.vendor != Vendor::nvidia || target.simulated) return isas;
   const auto capability_of = [](const Target& chip) { return std::stoi(chip.name.substr(chip.name.find('_') + 1)); };
-  const std::vector<Target> all = Target::all();
-  for (const Target& earlier : all | std::views::reverse) {
-    // PTX for a target that ends in "a" runs on that chip alone.
-    if (earlier.vendor != Vendor::nvidia || earlier.isa.ends_with('a') ||
-        capability_of(earlier) > capability_of(target))
-      continue;
-    if (const std::optional<Bundled> found = find(earlier.isa, target)) return found;
-  }
-  return std::nullopt;
+  // PTX for a target that ends in "a" runs on that chip alone.
+  for (const Target& other : Target::all())
+    if (other.vendor == Vendor::nvidia && !other.isa.ends_with('a') && capability_of(other) <= capability_of(target))
+      isas.insert(isas.begin(), other.isa);
+  return isas;
 }
 
-std::string BundleSearch::explain_miss(const Target& target) const {
-  if (bundles_.empty()) return "no bundle was added";
-  std::vector<std::string> names;
-  std::set<std::string> targets;
-  for (const BundleReader* bundle : bundles_) {
-    names.push_back(fmt::format("'{}'", bundle->name()));
-    for (size_t variant = 0; variant < bundle->size(); ++variant)
-      if (const Artifact artifact = bundle->read(variant, Depth::plan).artifact; artifact.key.kernel == key_.kernel)
-        targets.insert(artifact.target);
-  }
-  const std::string subject = fmt::format("{} {} {}", names.size() == 1 ? "the bundle" : "the bundles",
-                                          fmt::join(names, ", "), names.size() == 1 ? "has" : "have");
-  if (targets.empty()) return subject + " no kernel of this name";
-  if (!targets.contains(target.full_name()))
-    return fmt::format("{} this kernel only for {}", subject, fmt::join(targets, ", "));
-  return subject + " this kernel only for other types, shapes, options or aliasing";
+std::optional<Bundled> BundleSearch::find_earlier(const Target& target) const {
+  for (const std::string& isa : earlier_isas(target))
+    if (const std::optional<Bundled> found = find(isa, target)) return found;
+  return std::nullopt;
 }
 
 } // namespace runtime
 
 void add_bundle(const Bundle& bundle) {
-  if (!runtime::added.find([&](const Bundle& known) { return &known.reader() == &bundle.reader(); }))
+  if (!runtime::added.find(
+          [&](const Bundle& known) { return known.reader().contents() == bundle.reader().contents(); }))
     runtime::added.append(bundle);
 }
 

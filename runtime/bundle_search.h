@@ -10,7 +10,9 @@
 #include <optional>
 #include <string>
 
+#include "runtime/backend.h"
 #include "runtime/bundle_format.h"
+#include "runtime/survey.h"
 
 namespace octile::runtime {
 
@@ -33,10 +35,17 @@ public:
   /// PTX for an earlier chip, the latest that there is.
   std::optional<Bundled> find_earlier(const Target& target) const;
 
-  /// Why the bundles have nothing, as a clause. It reads them whole.
+  /// Throws UsageError if a variant is for calls of this kind, and shows that this one is wrong.
+  void refuse_mistakes(const Backend& backend, const Survey& survey) const;
+
+  /// Why the bundles have nothing, as a clause.
   std::string explain_miss(const Target& target) const;
 
 private:
+  /// The latest first.
+  static std::vector<std::string> earlier_isas(const Target& target);
+
+  std::vector<Artifact> namesakes() const;
   std::optional<Bundled> find(std::string_view isa, const Target& target) const;
 
   const Key& key_;

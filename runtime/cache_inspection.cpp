@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "octile/cache.h"
+#include "runtime/bodies.h"
 #include "runtime/bundle_format.h"
 #include "runtime/cache_constants.h"
 #include "runtime/cache_folder.h"
@@ -114,6 +115,7 @@ CacheRemoval DiskCache::clear() const {
 CacheExport DiskCache::export_bundle() const {
   CacheExport result;
   std::set<std::string> served;
+  runtime::Bodies bodies;
   std::vector<StoredArtifact> artifacts;
   for (const CacheFile& file : files()) {
     Reading reading = read_file(file, Depth::all);
@@ -124,6 +126,11 @@ CacheExport DiskCache::export_bundle() const {
     }
     if (!reading.fault.empty()) result.skipped.push_back(fmt::format("{}: {}", file.path, reading.fault));
     if (!reading.stored || !served.insert(calls_served_by(*reading.stored)).second) continue;
+    if (!bodies.admit(reading.stored->artifact, reading.stored->body)) {
+      result.skipped.push_back(
+          fmt::format("{}: a different kernel of its name was used later for the same calls", file.path));
+      continue;
+    }
     std::string().swap(reading.stored->artifact.source);
     artifacts.push_back(std::move(*reading.stored));
   }

@@ -175,6 +175,7 @@ const Variant& Dispatcher::State::add(Backend& backend, const Call& call, const 
     }
   }
   if (const auto found = bundles.find_earlier(backend.target())) return adopt(*found, backend, key, survey, log);
+  bundles.refuse_mistakes(backend, survey);
   refuse_miss(bundles, backend.target(), call);
 }
 

@@ -32,6 +32,10 @@ void check_usage(const CompileArguments& arguments) {
   if (from_manifest && arguments.stage) throw CommandLineError("a manifest gives only a bundle; leave out --emit");
   if (!from_manifest && arguments.targets.empty())
     throw CommandLineError("--target is required; name a chip, like sm_90a or gfx942");
+  std::error_code ignored;
+  if ((from_manifest || (arguments.names_a_file() && arguments.stage != Stage::mlir)) &&
+      std::filesystem::equivalent(arguments.source + arguments.manifest, arguments.output, ignored))
+    throw CommandLineError("the output would replace the file that it is compiled from; give -o another");
   if (arguments.kernel && !arguments.stage)
     throw CommandLineError("a bundle has all of a call's kernels; leave out --kernel, or add --emit");
   if (!arguments.stage && arguments.output == "-" && isatty(STDOUT_FILENO) != 0)
@@ -39,10 +43,10 @@ void check_usage(const CompileArguments& arguments) {
 }
 
 /// The driver calls an H100 sm_90, but its own instructions need the "a".
-void note_plain_targets(const std::vector<std::string>& names) {
+void note_plain_targets(const std::set<std::string>& names) {
   for (const Target& own : Target::all())
     if (const std::string plain = own.name.substr(0, own.name.size() - 1);
-        own.name.ends_with('a') && std::ranges::count(names, plain) > 0)
+        own.name.ends_with('a') && names.contains(plain))
       tell(fmt::format("warning: {} gets the code of {}; name {} for that chip's own, which is faster", plain,
                        Target::named(plain).isa, own.name));
 }
@@ -70,13 +74,6 @@ BuildOptions options_of(const CompileArguments& arguments) {
   return options;
 }
 
-std::string summary_of(const std::string& bytes) {
-  const std::vector<BundledVariant> variants = Bundle::in_memory(std::as_bytes(std::span(bytes)), "output").variants();
-  std::set<std::string> targets;
-  for (const BundledVariant& variant : variants) targets.insert(variant.target);
-  return fmt::format("wrote {} variants for {}, in {} bytes", variants.size(), fmt::join(targets, ", "), bytes.size());
-}
-
 void write_bundle(const CompileArguments& arguments) {
   BundleBuilder builder = from_command_line([&] { return BundleBuilder(arguments.targets); });
   if (!arguments.manifest.empty())
@@ -92,7 +89,13 @@ void write_bundle(const CompileArguments& arguments) {
   OutputFile file(arguments.output);
   file.write(bytes);
   file.commit();
-  if (options.progress) tell(summary_of(bytes));
+
+  const std::vector<BundledVariant> variants = Bundle::in_memory(std::as_bytes(std::span(bytes)), "output").variants();
+  std::set<std::string> targets;
+  for (const BundledVariant& variant : variants) targets.insert(variant.target);
+  note_plain_targets(targets);
+  if (options.progress)
+    tell(fmt::format("wrote {} variants for {}, in {} bytes", variants.size(), fmt::join(targets, ", "), bytes.size()));
 }
 
 } // namespace
@@ -105,11 +108,9 @@ bool CompileArguments::names_a_file() const {
 
 void compile(const CompileArguments& arguments) {
   check_usage(arguments);
-  note_plain_targets(arguments.targets);
-  if (arguments.stage)
-    emit(arguments, *arguments.stage);
-  else
-    write_bundle(arguments);
+  if (!arguments.stage) return write_bundle(arguments);
+  emit(arguments, *arguments.stage);
+  note_plain_targets({Target::named(arguments.targets.front()).name});
 }
 
 } // namespace octile::tools

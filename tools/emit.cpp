@@ -1,5 +1,6 @@
 // `octile compile --emit`: the text of a call's kernels at one stage, with no device.
 
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -14,7 +15,9 @@ namespace {
 
 Program parse_file(const CompileArguments& arguments) {
   const InputFile file(arguments.source);
-  return Program::parse(file.read(0, file.size()), file.path());
+  // One byte past the parser's limit is enough for it to refuse the file.
+  constexpr uint64_t enough = (uint64_t{16} << 20) + 1;
+  return Program::parse(file.read(0, std::min(file.size(), enough)), file.path());
 }
 
 Target choose_target(const CompileArguments& arguments) {

@@ -6,6 +6,8 @@
 #include <fmt/ranges.h>
 
 #include "octile/bundle.h"
+#include "runtime/nearest.h"
+#include "runtime/text.h"
 #include "tools/arguments.h"
 #include "tools/commands.h"
 #include "tools/safetensors.h"
@@ -34,8 +36,8 @@ std::vector<Input> inputs_of(const ops::OpSpec& op, const std::vector<std::strin
     if (input == inputs.end()) {
       std::vector<std::string_view> names(inputs.size());
       std::ranges::transform(inputs, names.begin(), &Input::name);
-      throw CommandLineError(
-          fmt::format("--rename: {} has no input '{}'; use one of {}", op.name, name, fmt::join(names, ", ")));
+      throw CommandLineError(fmt::format("--rename: {} has no input '{}'; {}use one of {}", op.name, text::shown(name),
+                                         did_you_mean(name, names), fmt::join(names, ", ")));
     }
     input->stored_name = stored_name;
     input->required = true;
@@ -46,13 +48,16 @@ std::vector<Input> inputs_of(const ops::OpSpec& op, const std::vector<std::strin
 [[noreturn]] void fail_missing(const Input& input, const SafetensorsReader& reader, const std::string& path) {
   constexpr size_t most_shown = 12;
   std::vector<std::string> names = reader.names();
+  const std::string suggestion =
+      did_you_mean(input.stored_name, std::vector<std::string_view>(names.begin(), names.end()));
   if (names.size() > most_shown) {
     names[most_shown] = fmt::format("and {} more", names.size() - most_shown);
     names.resize(most_shown + 1);
   }
   if (names.empty()) names.emplace_back("none");
-  throw Error(fmt::format("{} has no tensor '{}' (it has {}); add it, or take another with --rename {}=NAME", path,
-                          input.stored_name, fmt::join(names, ", "), input.name));
+  throw Error(
+      text::shown(fmt::format("{} has no tensor '{}' (it has {})", path, input.stored_name, fmt::join(names, ", "))) +
+      fmt::format("; {}add it, or take another with --rename {}=NAME", text::shown(suggestion), input.name));
 }
 
 /// Scales are stored as they lie in memory, and the op takes a view of that.

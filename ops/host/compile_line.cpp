@@ -5,6 +5,7 @@
 
 #include "ops/host/gate.h"
 #include "ops/host/quantiser.h"
+#include "runtime/hash.h"
 
 namespace octile::ops {
 namespace {
@@ -17,8 +18,10 @@ public:
     for (const TensorSpec& spec : op_.tensors) add_tensor(spec);
     add_formula();
     add_quantiser();
-    return fmt::format("octile compile {} {} --target {} -o {}.octb", op_.name, fmt::join(words_, " "),
-                       target.full_name(), op_.name);
+    const std::string line =
+        fmt::format("octile compile {} {} --target {}", op_.name, fmt::join(words_, " "), target.full_name());
+    // The line of a second miss must not replace the file of the first.
+    return fmt::format("{} -o {}-{:06x}.octb", line, op_.name, runtime::hash_bytes(line) >> 40);
   }
 
 private:

@@ -99,23 +99,27 @@ size_t Pattern::Argument::free_axes() const {
 size_t Pattern::free_axes() const { return arguments_.front().free_axes(); }
 
 Example Pattern::as_given() const {
+  // Inputs with as many free axes as the first share its extents. However many `?` remain, they make `many_rows`.
+  std::vector<int64_t> extents(free_axes(), unknown);
+  for (const Argument& argument : arguments_)
+    if (!argument.spec->output && !argument.spec->laid_out && argument.free_axes() == extents.size())
+      for (size_t axis = 0; axis < extents.size(); ++axis)
+        if (extents[axis] == unknown) extents[axis] = argument.shape[axis];
+  int64_t rows = 1;
+  for (int64_t next = many_rows; int64_t& extent : extents) {
+    if (extent == unknown) extent = std::exchange(next, 1);
+    if (__builtin_mul_overflow(rows, extent, &rows)) rows = 0;
+  }
+
   std::vector<Argument> arguments = arguments_;
-  // Scales follow from the rows, in a way of their own.
-  std::erase_if(arguments, [](const Argument& argument) {
-    return argument.spec->laid_out && !argument.spec->output && std::ranges::count(argument.shape, unknown) > 0;
-  });
-  // However many `?` there are, they make the same number of rows as the first input has.
-  int64_t rows = 0;
   for (Argument& argument : arguments) {
+    if (argument.spec->laid_out) continue;
     const auto free = std::span(argument.shape).first(argument.free_axes());
-    int64_t known = 1;
+    int64_t left = rows;
     for (const int64_t extent : free)
-      if (extent != unknown && __builtin_mul_overflow(known, extent, &known)) known = 0;
-    const bool follows = rows > 0 && known > 0 && rows % known == 0;
-    int64_t next = follows ? rows / known : many_rows;
-    for (int64_t& extent : free)
-      if (extent == unknown) extent = std::exchange(next, 1);
-    if (&argument == &arguments.front() && next == 1 && known < INT32_MAX) rows = known * many_rows;
+      if (extent > 0) left /= extent;
+    for (size_t axis = 0; axis < free.size(); ++axis)
+      if (free[axis] == unknown) free[axis] = free.size() == extents.size() ? extents[axis] : std::exchange(left, 1);
   }
   return complete(arguments);
 }
@@ -152,18 +156,23 @@ Example Pattern::complete(const std::vector<Argument>& arguments) const {
     example.tensors.push_back(named);
   };
   for (const Argument& argument : arguments)
-    if (argument.dtype) add({argument.spec->name, Tensor(nullptr, *argument.dtype, argument.shape)});
+    if (argument.dtype && !argument.spec->laid_out)
+      add({argument.spec->name, Tensor(nullptr, *argument.dtype, argument.shape)});
 
   // A signature gives no strides, so scales take their layout's. Those that an op reads need not be given at all.
   for (const TensorSpec& spec : request.op().tensors) {
     if (!spec.laid_out) continue;
     const Tensor scales = request.scales(spec.name).tensor;
-    if (const auto given = std::ranges::find(example.tensors, spec.name, &NamedTensor::name);
-        given != example.tensors.end()) {
-      if (given->tensor.shape == scales.shape) given->tensor.strides = scales.strides;
-      request.set_tensor(spec.name, given->tensor);
-    } else if (!spec.output && !is_given("static_scale")) {
-      add({spec.name, scales});
+    const auto given = std::ranges::find(arguments, &spec, &Argument::spec);
+    if (given == arguments.end()) {
+      if (!spec.output && !is_given("static_scale")) add({spec.name, scales});
+    } else if (const std::optional<DType> dtype = given->dtype) {
+      std::vector<int64_t> shape = given->shape;
+      for (size_t axis = 0; axis < shape.size(); ++axis)
+        if (shape[axis] == unknown) shape[axis] = scales.shape.at(axis);
+      Tensor tensor(nullptr, *dtype, shape);
+      if (tensor.shape == scales.shape) tensor.strides = scales.strides;
+      add({spec.name, tensor});
     }
   }
   for (const NamedTensor& output : request.outputs(target_))

@@ -16,7 +16,7 @@ public:
   /// Throws UsageError for a signature that is malformed.
   Pattern(const Signature& signature, const Target& target);
 
-  /// With the extents that were given. The first `?` of a tensor is `many_rows`, and any other 1.
+  /// With the extents that were given. A `?` takes what another input has there, or else makes `many_rows`.
   Example as_given() const;
 
   /// The number of the first input's axes that are launch arguments.

@@ -132,7 +132,7 @@ TEST_CASE("wrong usage of compile") {
   check_failed(octile({"compile", "rms_norm", "--arg", "x=f16[?,0]", "--target", "sm_80"}, out), 2, "is empty");
   check_failed(octile({"compile", scale_file, "--target", "sm_80", "-o", scratch.path("no/b")}), 1, "no/b");
   CHECK(scratch.read("b") == "old");
-  CHECK(contains(octile({"compile", scale_file, "--target", "sm_90"}, out).err, "name sm_90a"));
+  CHECK(contains(octile({"compile", scale_file, "--target", "SM_90"}, out).err, "name sm_90a"));
 }
 
 } // namespace octile::test

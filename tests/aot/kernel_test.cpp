@@ -1,5 +1,6 @@
 // Users' kernels in bundles.
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -71,10 +72,10 @@ TEST_CASE_FIXTURE(OnlyBundles, "a launch from a bundle checks what its code assu
   };
   const Constant more{10};
   CHECK(contains(refusal(x, y, spare, 1, Constant{11}), "there is no code"));
-  CHECK(contains(refusal(x, y, spare, more), "there is no code"));
+  CHECK(contains(refusal(x, y, spare, more), "takes 1 scalars, but the call has 0"));
   CHECK(contains(refusal(Array(device, f16, {4, 8}), y, spare, 1, more), "there is no code"));
-  CHECK(contains(refusal(Array(device, f32, {5, 8}), y, spare, 1, more), "there is no code"));
-  CHECK(contains(refusal(x, y, Array(device, f32, {1}), 1, more), "there is no code"));
+  CHECK(contains(refusal(Array(device, f32, {5, 8}), y, spare, 1, more), "they must be equal"));
+  CHECK(contains(refusal(x, y, Array(device, f32, {1}), 1, more), "is 1, but must be 2"));
   CHECK(contains(refusal(y, y, spare, 1, more), "aliasing"));
   CHECK(contains(refusal(x, y, Tensor(y.tensor().data, f32, {2}), 1, more), "spare"));
   CHECK(y.read() == std::vector<float>(32, 7));
@@ -111,6 +112,92 @@ TEST_CASE_FIXTURE(OnlyBundles, "a kernel in the dialect serves calls that its de
       CHECK(y.read().back() == (127 + shift) * 0.5);
     }
   });
+}
+
+TEST_CASE_FIXTURE(OnlyBundles, "the search for ranges reaches no rows at all, and passes those that are refused") {
+  const Kernel gapped("gapped", [](Builder& k) {
+    const Dim rows = k.dim("rows");
+    k.input("x", {rows});
+    const View y = k.output("y", {});
+    const int range = k.at_most(rows, 0) ? 1 : (k.at_most(rows, 8) ? 2 : (k.at_most(rows, 100) ? 0 : 3));
+    k.require(range != 0, "not these");
+    store(y, range + k.scalar("more", i32));
+  });
+  const Device device = Device::open("sim:sm_80");
+  const Array y(device, i32, {});
+  for (const int64_t example : {4, 1000}) {
+    BundleBuilder builder({"sim:sm_80"});
+    builder.add(gapped, Tensor(nullptr, f32, {example}), y, 0);
+    use(builder);
+    const BundledKernel kernel("gapped");
+    for (const auto& [rows, range] : {std::pair(0, 1), {8, 2}, {101, 3}}) {
+      kernel(device.stream(), Array(device, f32, {rows}), y, 10);
+      CHECK(y.read().back() == range + 10);
+    }
+    CHECK(contains(refusal_of([&] { kernel(device.stream(), Array(device, f32, {1}), y, 0.5); }), "pass an integer"));
+  }
+}
+
+TEST_CASE("an example of one row also brings the variant for a dense batch") {
+  const Kernel copy("copy", [](Builder& k) {
+    const Dim rows = k.dim("rows");
+    const View x = k.input("x", {rows, 2884});
+    const View y = k.output("y", {rows, 2884});
+    const auto [row] = k.grid(rows);
+    store(y[row], load(x[row]));
+  });
+  BundleBuilder builder({"gfx942"});
+  builder.add(copy, Tensor(nullptr, bf16, {1, 2884}), Tensor(nullptr, bf16, {1, 2884}));
+  const std::string bytes = builder.build();
+  const auto variants = Bundle::in_memory(std::as_bytes(std::span(bytes)), "copy").variants();
+  CHECK(std::ranges::count(variants, "x=bf16[?,2884](align 8) y=bf16[?,2884](align 8)", &BundledVariant::signature) ==
+        1);
+}
+
+TEST_CASE_FIXTURE(OnlyBundles, "of two kernels with one name, a call never gets the one that was replaced") {
+  const auto version = [](int value) {
+    return Kernel("twin", [=](Builder& k) {
+      const Dim rows = k.dim("rows");
+      k.input("x", {rows});
+      if (value == 2) k.at_most(rows, 8);
+      store(k.output("y", {}), value);
+    });
+  };
+  const Device device = Device::open("sim:sm_89");
+  const Array x(device, f32, {4});
+  const Array y(device, i32, {});
+  const auto bundled = [&] {
+    BundledKernel("twin")(device.stream(), x, y);
+    return y.read().back();
+  };
+  for (const auto& [older, newer] : {std::pair(1, 2), {2, 1}}) {
+    BundleBuilder first({"sim:sm_89"});
+    first.add(version(newer), Tensor(testing::address(4), f32, {4}), Tensor(testing::address(64), i32, {}));
+    CHECK(contains(refusal_of([&] { first.add(version(older), x, y); }), "two different kernels are named twin"));
+
+    BundleBuilder second({"sim:sm_89"});
+    second.add(version(older), x, y);
+    const std::string preferred = use(first);
+    const std::string paths = preferred + ":" + use(second);
+    const Setting both("OCTILE_BUNDLES", paths.c_str());
+    CHECK(bundled() == newer);
+  }
+  for (const auto& [older, newer] : {std::pair(1, 2), {2, 1}}) {
+    const DiskCache cache;
+    cache.clear();
+    {
+      const Setting none("OCTILE_BUNDLES", nullptr);
+      const Setting on("OCTILE_JIT", "on");
+      version(older)(device.stream(), x, y);
+      const std::filesystem::path entry = cache.files().at(0).path;
+      last_write_time(entry, last_write_time(entry) - std::chrono::hours(1));
+      version(newer)(device.stream(), x, y);
+    }
+    const CacheExport exported = cache.export_bundle();
+    CHECK(exported.skipped.size() == 1);
+    use(exported.bundle);
+    CHECK(bundled() == newer);
+  }
 }
 
 TEST_CASE("fp8 in an example call is each target's own") {

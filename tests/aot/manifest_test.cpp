@@ -89,6 +89,9 @@ TEST_CASE_FIXTURE(Folder, "a mistake in a manifest is refused with its place") {
   write("bad.mlir", "oct.kernel @k {\n  oct.nonsense\n}\n");
   check_refused(replaced(model, "my kernels/scale", "bad"), "bad.mlir:2:");
 
+  check_failed(octile({"compile", "--manifest", write("m.json", model), "-o", path("./m.json")}), 2, "would replace");
+  CHECK(read("m.json") == model);
+
   std::filesystem::resize_file(write("huge.json", ""), uint64_t{1} << 36);
   check_failed(octile({"compile", "--manifest", path("huge.json"), "-o", path("out")}), 1, "the limit is");
 }

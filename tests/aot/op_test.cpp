@@ -218,6 +218,50 @@ TEST_CASE_FIXTURE(OnlyBundles, "a scale or an amax from the middle of an array k
   CHECK(recorder.code_of(request) != fast);
 }
 
+TEST_CASE_FIXTURE(OnlyBundles, "a cast of sliced rows has a fast variant at any width") {
+  static Recorder compiling("gfx90a");
+  static Recorder bundled("gfx90a");
+  const ops::Signature signature{"cast", {"x=bf16[?,7168]"}, {"to=fp8"}};
+  BundleBuilder builder({"gfx90a"});
+  builder.add(signature);
+  const std::string bytes = builder.build();
+  for (const int64_t width : {16, 512, 7168}) {
+    ops::Request request = ops::request_with(signature.op, signature.options);
+    request.set_tensor("x", Tensor(testing::address(1 << 20), bf16, Shape{9, width}, Shape{8192, 1}));
+    request.set_tensor("y", Tensor(testing::address(1 << 30), e4m3fn, {9, width}));
+    use(bytes);
+    const size_t code = bundled.code_of(request);
+    const Setting on("OCTILE_JIT", "on");
+    const Setting none("OCTILE_BUNDLES", nullptr);
+    CHECK(code == compiling.code_of(request));
+  }
+}
+
+TEST_CASE_FIXTURE(OnlyBundles, "a call that no bundle could serve is refused for its own fault") {
+  const Device device = Device::open("sim:sm_80");
+  BundleBuilder builder({"sim:sm_80"});
+  builder.add({"rms_norm", {"x=f32[?,1002]", "residual=f32[?,1002]"}});
+  use(builder);
+  const Array x(device, f32, {2, 1002});
+  const Array residual(device, f32, {2, 1002});
+  const Array y(device, f32, {2, 1002});
+  CHECK(contains(
+      refusal_of([&] { ops::rms_norm(device.stream(), {.x = x, .residual = residual, .residual_out = x, .y = y}); }),
+      "residual_out cannot be written in place of x"));
+}
+
+TEST_CASE("the extents of a signature must agree") {
+  const auto verdict = [](const ops::Signature& signature) {
+    return refusal_of([&] { BundleBuilder({"sm_80"}).add(signature); });
+  };
+  CHECK(verdict({"dequantize", {"q=fp8[?,256]", "scale=f32[?,8]"}, {"group_size=32"}}) == "no error");
+  CHECK(contains(verdict({"dequantize", {"q=fp8[?,256]", "scale=f32[?,8]"}}), "scale is f32[16384, 8]"));
+  CHECK(contains(verdict({"dequantize", {"q=fp8[?,256]", "scale=f16[?,2]"}}), "scale is f16["));
+  CHECK(verdict({"rms_norm", {"x=bf16[?,?,64]", "residual=bf16[4,?,64]"}}) == "no error");
+  CHECK(verdict({"rms_norm_backward", {"x=bf16[3,?,64]", "dy=bf16[?,?,64]", "rstd=f32[?]"}}) == "no error");
+  CHECK(contains(verdict({"rms_norm", {"x=bf16[5,?,64]", "residual=bf16[4,?,64]"}}), "residual is bf16[4, "));
+}
+
 TEST_CASE_FIXTURE(OnlyBundles, "a miss says what the bundles lack") {
   const auto miss = [&](const char* device, const OpCase& call) {
     return refusal_of([&] { OpRun(Device::open(device), call).request().prepare(Device::open(device)); });
@@ -225,9 +269,11 @@ TEST_CASE_FIXTURE(OnlyBundles, "a miss says what the bundles lack") {
   const OpCase call = norm_case("rms_norm", f16, {2, 1001});
   CHECK(contains(miss("sim:sm_89", call),
                  "no code for (f16[2, 1001], f16[1001], f16[2, 1001]) on sim:sm_89: no bundle was added"));
-  CHECK(miss("sim:sm_89", call)
-            .ends_with("\n  octile compile rms_norm --arg 'x=f16[?,1001]' --arg 'weight=f16[1001]' --target sim:sm_89 "
-                       "-o rms_norm.octb"));
+  CHECK(contains(
+      miss("sim:sm_89", call),
+      "\n  octile compile rms_norm --arg 'x=f16[?,1001]' --arg 'weight=f16[1001]' --target sim:sm_89 -o rms_norm-"));
+  const auto file_of = [](const std::string& message) { return message.substr(message.rfind(' ')); };
+  CHECK(file_of(miss("sim:sm_89", call)) != file_of(miss("sim:sm_80", call)));
 
   BundleBuilder builder({"sim:sm_80"});
   builder.add({"rms_norm", {"x=f16[?,1001]", "weight=f16[1001]"}});

@@ -57,7 +57,7 @@ TEST_CASE_FIXTURE(Rig, "the process holds no compiler, and so no simulator") {
   for (const DeviceInfo& device : list_devices()) CHECK_FALSE(device.name.starts_with("sim:"));
   CHECK_REFUSED(UsageError,
                 "no bundle was added, and liboctile_runtime has no compiler. Make a bundle with this line, and name it "
-                "in OCTILE_BUNDLES:\n  octile compile rms_norm --arg 'x=bf16[?,8]' --target gfx942 -o rms_norm.octb",
+                "in OCTILE_BUNDLES:\n  octile compile rms_norm --arg 'x=bf16[?,8]' --target gfx942 -o rms_norm-",
                 norm(Device::open("hip"), 1, 8));
 }
 
