@@ -57,14 +57,14 @@ template <class Body> auto at(const std::string& place, const Body& body) {
 } // namespace
 
 struct BundleBuilder::State {
-  void add(std::vector<Variant> more) {
+  void add(const std::vector<Variant>& more) {
     runtime::Bodies with_more = bodies;
     for (const Variant& variant : more)
       if (!with_more.admit(variant.plan, variant.body))
         throw UsageError(
             fmt::format("two different kernels are named {}, and take the same calls; rename one", variant.kernel));
     bodies = std::move(with_more);
-    for (Variant& variant : more) variants.try_emplace(std::string(variant.label), std::move(variant));
+    for (const Variant& variant : more) variants.try_emplace(variant.label, variant);
   }
 
   runtime::Bodies bodies;
@@ -102,7 +102,7 @@ void BundleBuilder::add_manifest(const std::string& path) {
     });
     std::ranges::move(variants, std::back_inserter(all));
   }
-  state_->add(std::move(all));
+  state_->add(all);
 }
 
 std::string BundleBuilder::build(const BuildOptions& options) const {

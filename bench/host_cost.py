@@ -1,4 +1,4 @@
-"""What a kernel costs the host: compiling, the disk cache, bundles, memory and launching. Each runs in new processes."""
+"""What a kernel costs the host: compiling, the cache, bundles, memory and launching. Each runs in new processes."""
 
 import json
 import os

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "octile/octile.h"
-#include "tests/runtime/checks.h"
 #include "tests/ops/process.h"
+#include "tests/runtime/checks.h"
 
 namespace octile::test {
 
