@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+import time
 from pathlib import Path
 
 import torch
@@ -15,6 +16,8 @@ from bench.results import Timing
 from bench.timing import Call, Graph, set_count
 
 COPY_BYTES = 1 << 30
+# For some 10 ms after gigabytes are freed, any kernel runs 15% slower.
+SETTLE_SECONDS = 0.1
 
 
 def describe_machine() -> dict[str, str]:
@@ -35,6 +38,7 @@ def time_copy() -> Timing:
 
 def time_case(contender: str, case: Case, library: Path) -> Timing:
     torch.cuda.empty_cache()
+    time.sleep(SETTLE_SECONDS)
     inputs = random_inputs(case, set_count(case.bytes_moved))
     calls, config = _calls(contender, case, inputs, library)
 
