@@ -17,7 +17,7 @@ const std::string& sample() {
 }
 
 std::string verdict_on(std::string_view bytes) {
-  return refusal_of([&] { Bundle::in_memory(std::as_bytes(std::span(bytes)), "b").verify(); });
+  return usage_error_of([&] { Bundle::in_memory(std::as_bytes(std::span(bytes)), "b").verify(); });
 }
 
 /// What the kernel makes of ones, or why it could not run.
@@ -25,7 +25,7 @@ std::string outcome_of_scale() {
   const Device device = Device::open("sim:sm_90a");
   const Array x(device, f32, {1, 64}, std::vector<float>(64, 1));
   const Array y(device, f32, {1, 64});
-  const std::string refusal = refusal_of([&] { BundledKernel("scale")(device.stream(), x, y, 3); });
+  const std::string refusal = usage_error_of([&] { BundledKernel("scale")(device.stream(), x, y, 3); });
   return refusal == "no error" ? std::to_string(y.read().back()) : refusal;
 }
 
@@ -64,9 +64,9 @@ TEST_CASE("a file that is no bundle, or of a later format, is called what it is"
   CHECK(contains(verdict_on(R"({"kernels": []})"), "'b' is not an Octile bundle"));
   CHECK(contains(verdict_on("version https://git-lfs.github.com/spec/v1\noid sha256:00\n"), "Git LFS pointer"));
   const Scratch scratch;
-  CHECK(contains(refusal_of([&] { Bundle::open(scratch.path("none")); }), "No such file"));
-  CHECK(contains(refusal_of([&] { Bundle::open(scratch.folder()); }), "Is a directory"));
-  CHECK(contains(refusal_of([&] { Bundle::open("/dev/zero"); }), "not a regular file"));
+  CHECK(contains(usage_error_of([&] { Bundle::open(scratch.path("none")); }), "No such file"));
+  CHECK(contains(usage_error_of([&] { Bundle::open(scratch.folder()); }), "Is a directory"));
+  CHECK(contains(usage_error_of([&] { Bundle::open("/dev/zero"); }), "not a regular file"));
 }
 
 TEST_CASE_FIXTURE(OnlyBundles, "a bundle that changes while it is open") {

@@ -53,7 +53,8 @@ TEST_CASE_FIXTURE(OnlyBundles, "one example call brings every range of a kernel,
       const BundledKernel kernel("ranged");
       for (const auto& [rows, expected] : {std::pair(1, 110), {2, 111}, {3, 112}, {6, 112}, {7, 113}, {100, 113}})
         for (const int64_t step : {1, 3}) CHECK(last_of(kernel, device, rows, step) == expected);
-      CHECK(contains(refusal_of([&] { last_of(kernel, device, 101); }), "ranged: there is no code for (f32[101, 8]"));
+      CHECK(
+          contains(usage_error_of([&] { last_of(kernel, device, 101); }), "ranged: there is no code for (f32[101, 8]"));
     }
   });
 }
@@ -68,7 +69,7 @@ TEST_CASE_FIXTURE(OnlyBundles, "a launch from a bundle checks what its code assu
   const Array y(device, f32, {4, 8}, std::vector<float>(32, 7));
   const Array spare(device, f32, {2});
   const auto refusal = [&](const auto&... arguments) {
-    return refusal_of([&] { kernel(device.stream(), arguments...); });
+    return usage_error_of([&] { kernel(device.stream(), arguments...); });
   };
   const Constant more{10};
   CHECK(contains(refusal(x, y, spare, 1, Constant{11}), "there is no code"));
@@ -92,7 +93,7 @@ TEST_CASE_FIXTURE(OnlyBundles, "a Kernel takes a bundle's code only if that was 
   add_ranged(builder, ranged("edited"), 4);
   use(builder);
   for (const int64_t step : {1, 2}) CHECK(last_of(ranged("edited"), device, 4, step) == 112);
-  CHECK(contains(refusal_of([&] { last_of(ranged("edited", 0.5), device, 4); }), "OCTILE_JIT=off forbids"));
+  CHECK(contains(usage_error_of([&] { last_of(ranged("edited", 0.5), device, 4); }), "OCTILE_JIT=off forbids"));
   const Setting on("OCTILE_JIT", "on");
   CHECK(last_of(ranged("edited", 0.5), device, 4) == 112.5);
 }
@@ -134,7 +135,8 @@ TEST_CASE_FIXTURE(OnlyBundles, "the search for ranges reaches no rows at all, an
       kernel(device.stream(), Array(device, f32, {rows}), y, 10);
       CHECK(y.read().back() == range + 10);
     }
-    CHECK(contains(refusal_of([&] { kernel(device.stream(), Array(device, f32, {1}), y, 0.5); }), "pass an integer"));
+    CHECK(
+        contains(usage_error_of([&] { kernel(device.stream(), Array(device, f32, {1}), y, 0.5); }), "pass an integer"));
   }
 }
 
@@ -173,7 +175,7 @@ TEST_CASE_FIXTURE(OnlyBundles, "of two kernels with one name, a call never gets 
   for (const auto& [older, newer] : {std::pair(1, 2), {2, 1}}) {
     BundleBuilder first({"sim:sm_89"});
     first.add(version(newer), Tensor(testing::address(4), f32, {4}), Tensor(testing::address(64), i32, {}));
-    CHECK(contains(refusal_of([&] { first.add(version(older), x, y); }), "two different kernels are named twin"));
+    CHECK(contains(usage_error_of([&] { first.add(version(older), x, y); }), "two different kernels are named twin"));
 
     BundleBuilder second({"sim:sm_89"});
     second.add(version(older), x, y);
@@ -213,19 +215,19 @@ TEST_CASE("fp8 in an example call is each target's own") {
 }
 
 TEST_CASE("the builder refuses what it cannot bundle, and stays as it was") {
-  CHECK(contains(refusal_of([] { BundleBuilder({"sm_70"}); }), "no target 'sm_70'"));
-  CHECK(contains(refusal_of([] { BundleBuilder({}).add_file(OCTILE_TEST_DATA "/scale.mlir"); }), "has no target"));
+  CHECK(contains(usage_error_of([] { BundleBuilder({"sm_70"}); }), "no target 'sm_70'"));
+  CHECK(contains(usage_error_of([] { BundleBuilder({}).add_file(OCTILE_TEST_DATA "/scale.mlir"); }), "has no target"));
   BundleBuilder builder({"sim:sm_80"});
-  CHECK(contains(refusal_of([&] { builder.build(); }), "the bundle would be empty"));
+  CHECK(contains(usage_error_of([&] { builder.build(); }), "the bundle would be empty"));
 
   add_ranged(builder, ranged("twice"), 4);
   const std::string bytes = builder.build();
   add_ranged(builder, ranged("twice"), 5);
-  CHECK(contains(refusal_of([&] { add_ranged(builder, ranged("twice", 1), 4); }),
+  CHECK(contains(usage_error_of([&] { add_ranged(builder, ranged("twice", 1), 4); }),
                  "two different kernels are named twice"));
-  CHECK(contains(refusal_of([&] { add_ranged(builder, ranged("large"), 101); }), "there are too many rows"));
-  CHECK(contains(refusal_of([&] { builder.add({"rms_norm", {"x=f32[?,8]", "weight=f32[9]"}}); }), "weight"));
-  CHECK(contains(refusal_of([&] { builder.add_file("/no such/file.mlir"); }), "cannot read /no such/file.mlir"));
+  CHECK(contains(usage_error_of([&] { add_ranged(builder, ranged("large"), 101); }), "there are too many rows"));
+  CHECK(contains(usage_error_of([&] { builder.add({"rms_norm", {"x=f32[?,8]", "weight=f32[9]"}}); }), "weight"));
+  CHECK(contains(usage_error_of([&] { builder.add_file("/no such/file.mlir"); }), "cannot read /no such/file.mlir"));
   CHECK(builder.build() == bytes);
 }
 

@@ -245,14 +245,15 @@ TEST_CASE_FIXTURE(OnlyBundles, "a call that no bundle could serve is refused for
   const Array x(device, f32, {2, 1002});
   const Array residual(device, f32, {2, 1002});
   const Array y(device, f32, {2, 1002});
-  CHECK(contains(
-      refusal_of([&] { ops::rms_norm(device.stream(), {.x = x, .residual = residual, .residual_out = x, .y = y}); }),
-      "residual_out cannot be written in place of x"));
+  CHECK(contains(usage_error_of([&] {
+                   ops::rms_norm(device.stream(), {.x = x, .residual = residual, .residual_out = x, .y = y});
+                 }),
+                 "residual_out cannot be written in place of x"));
 }
 
 TEST_CASE("the extents of a signature must agree") {
   const auto verdict = [](const ops::Signature& signature) {
-    return refusal_of([&] { BundleBuilder({"sm_80"}).add(signature); });
+    return usage_error_of([&] { BundleBuilder({"sm_80"}).add(signature); });
   };
   CHECK(verdict({"dequantize", {"q=fp8[?,256]", "scale=f32[?,8]"}, {"group_size=32"}}) == "no error");
   CHECK(contains(verdict({"dequantize", {"q=fp8[?,256]", "scale=f32[?,8]"}}), "scale is f32[16384, 8]"));
@@ -264,7 +265,7 @@ TEST_CASE("the extents of a signature must agree") {
 
 TEST_CASE_FIXTURE(OnlyBundles, "a miss says what the bundles lack") {
   const auto miss = [&](const char* device, const OpCase& call) {
-    return refusal_of([&] { OpRun(Device::open(device), call).request().prepare(Device::open(device)); });
+    return usage_error_of([&] { OpRun(Device::open(device), call).request().prepare(Device::open(device)); });
   };
   const OpCase call = norm_case("rms_norm", f16, {2, 1001});
   CHECK(contains(miss("sim:sm_89", call),

@@ -10,7 +10,7 @@ std::string OnlyBundles::use(std::string_view bytes) {
 }
 
 void OnlyBundles::supply(const std::function<void()>& call) {
-  const std::string message = refusal_of(call);
+  const std::string message = usage_error_of(call);
   const size_t start = message.find("\n  octile compile ");
   REQUIRE_MESSAGE(start != std::string::npos, message);
   const std::string line = message.substr(start + 3);
@@ -18,15 +18,6 @@ void OnlyBundles::supply(const std::function<void()>& call) {
       run_process({"sh", "-c", R"(cd "$0" && PATH="${1%/*}:$PATH" && )" + line, scratch.folder(), OCTILE_COMMAND});
   REQUIRE_MESSAGE(finished.status == 0, line, "\n", finished.err);
   use(scratch.read(line.substr(line.rfind(' ') + 1)));
-}
-
-std::string refusal_of(const std::function<void()>& body) {
-  try {
-    body();
-  } catch (const UsageError& error) {
-    return error.what();
-  }
-  return "no error";
 }
 
 } // namespace octile::test

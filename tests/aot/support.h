@@ -7,6 +7,7 @@
 #include "octile/octile.h"
 #include "tests/ops/process.h"
 #include "tests/runtime/checks.h"
+#include "tests/usage_error.h"
 
 namespace octile::test {
 
@@ -30,8 +31,5 @@ private:
   std::optional<Setting> bundles_;
   int count_ = 0;
 };
-
-/// The message of the UsageError that `body` throws, or "no error".
-std::string refusal_of(const std::function<void()>& body);
 
 } // namespace octile::test

@@ -89,13 +89,4 @@ std::string SampleCall::refusal() {
   return message.starts_with(prefix) ? message.substr(prefix.size()) : message;
 }
 
-std::string usage_error_of(const std::function<void()>& body) {
-  try {
-    body();
-  } catch (const UsageError& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
 } // namespace octile::test

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "octile/octile.h"
+#include "tests/usage_error.h"
 
 namespace octile::test {
 
@@ -40,8 +41,5 @@ private:
   std::map<std::string, Array> memory_;
   Contents pattern_;
 };
-
-/// The message of the UsageError that `body` throws, or "no error".
-std::string usage_error_of(const std::function<void()>& body);
 
 } // namespace octile::test
