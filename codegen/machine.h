@@ -97,6 +97,9 @@ public:
   /// The lower or upper two codes of an i32, as a pair of the type that the instruction gives.
   virtual llvm::Value* from_fp8(IRBuilder& b, llvm::Value* word, bool upper, DType format) const = 0;
 
+  /// Four i8 as an i32, from four f32, as llvm.fptosi.sat has them. Null if the chip has no quicker way than that.
+  virtual llvm::Value* to_i8(IRBuilder& /*b*/, llvm::ArrayRef<llvm::Value*> /*values*/) const { return nullptr; }
+
   /// A copy of the thread's number that no optimiser moves out of its loop, and that so keeps there all that follows
   /// from it. `index` is an i32 that changes with each trip.
   virtual llvm::Value* hide(IRBuilder& b, llvm::Value* thread, llvm::Value* index) const = 0;

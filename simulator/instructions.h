@@ -31,6 +31,7 @@ std::optional<Regs> model_amd_matrix(Builder& builder, const Instruction& instru
 
 /// The same for inline assembly, whose name is its text.
 std::optional<Regs> model_assembly(Builder& builder, const Instruction& instruction, std::string_view constraints);
+std::optional<Regs> model_async_store(Builder& builder, const Instruction& instruction, std::string_view constraints);
 std::optional<Regs> model_wgmma(Builder& builder, const Instruction& instruction, std::string_view constraints);
 
 inline bool is_sm_90_or_later(const Target& target) {

@@ -143,6 +143,18 @@ std::optional<Regs> fp8_convert(Builder& builder, const Instruction& call, std::
   return std::nullopt;
 }
 
+constexpr std::string_view four_to_i8 =
+    "{ .reg .s32 i<5>; cvt.rzi.s32.f32 i0, $1; cvt.rzi.s32.f32 i1, $2; cvt.rzi.s32.f32 i2, $3; cvt.rzi.s32.f32 i3, $4; "
+    "cvt.pack.sat.s8.s32.b32 i4, i3, i2, 0; cvt.pack.sat.s8.s32.b32 $0, i1, i0, i4; }";
+
+/// cvt.rzi, and then cvt.pack.sat.s8: a goes above b, and c above both.
+Word pack_i8(Lane x) {
+  const auto byte = [](float value) {
+    return std::isnan(value) ? 0 : static_cast<Word>(static_cast<int>(std::clamp(value, -128.0F, 127.0F)) & 0xFF);
+  };
+  return ((x.c << 16) | (byte(x.fa()) << 8) | byte(x.fb())) & low_bits(32);
+}
+
 /// Appends an instruction that has no result. False if `name` is not one.
 bool effect(Builder& builder, const Instruction& call, std::string_view name) {
   if (name.starts_with("griddepcontrol.") || name.starts_with("cp.async.bulk."))
@@ -168,6 +180,14 @@ bool effect(Builder& builder, const Instruction& call, std::string_view name) {
 }
 
 } // namespace
+
+std::optional<Regs> model_assembly(Builder& builder, const Instruction& call, std::string_view constraints) {
+  if (call.name != four_to_i8 || constraints != "=r,f,f,f,f") return model_async_store(builder, call, constraints);
+  builder.require(builder.target().vendor == Vendor::nvidia, "cvt.pack");
+  constexpr LaneFunction pack = lanewise([](Lane x) { return pack_i8(x); });
+  const Reg upper = builder.compute(pack, 32, {call[3], call[2], builder.constant(0)});
+  return Regs{builder.compute(pack, 32, {call[1], call[0], upper})};
+}
 
 std::optional<Regs> model_nvidia(Builder& builder, const Instruction& call) {
   constexpr std::string_view prefix = "llvm.nvvm.";

@@ -99,7 +99,7 @@ std::optional<Regs> model_nvidia_cluster(Builder& builder, const Instruction& ca
   return result;
 }
 
-std::optional<Regs> model_assembly(Builder& builder, const Instruction& call, std::string_view constraints) {
+std::optional<Regs> model_async_store(Builder& builder, const Instruction& call, std::string_view constraints) {
   const auto is_remote = [&](size_t position) { return call.arguments[position].type.space == Space::cluster; };
   if (call.name != async_store || constraints != "l,r,l,~{memory}" || !is_remote(0) || !is_remote(2) ||
       call.arguments[1].type.bits != 32)

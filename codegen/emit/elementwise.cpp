@@ -127,6 +127,18 @@ mlir::LogicalResult emit_constant(Emitter& e, arith::ConstantOp op) {
 
 namespace {
 
+/// Nothing, unless the chip converts four at once.
+Registers to_i8_by_words(Emitter& e, Operands source) {
+  Registers result;
+  if (source.size() % 4 != 0) return result;
+  for (; !source.empty(); source = source.drop_front(4)) {
+    Value* word = e.machine.to_i8(e.b, source.take_front(4));
+    if (word == nullptr) break;
+    result.append(e.packer.unpack(word, e.b.getInt8Ty()));
+  }
+  return result;
+}
+
 mlir::LogicalResult emit_each(Emitter& e, mlir::Operation* op) {
   if (!op->hasTrait<mlir::OpTrait::Elementwise>() || op->getNumResults() != 1) return refuse(op);
   const mlir::Value result = op->getResult(0);
@@ -145,7 +157,8 @@ mlir::LogicalResult emit_each(Emitter& e, mlir::Operation* op) {
   // A broadcast repeats values, and so would the work on them.
   std::map<llvm::SmallVector<Value*, 3>, Value*> done;
   Registers values;
-  for (int64_t reg = 0; reg < e.layout_of(result).count(layout::Level::reg); ++reg) {
+  if (llvm::isa<arith::FPToSIOp>(op) && oct::dtype_of(result) == i8) values = to_i8_by_words(e, operands[0]);
+  for (int64_t reg = std::ssize(values); reg < e.layout_of(result).count(layout::Level::reg); ++reg) {
     llvm::SmallVector<Value*, 3> x;
     for (const Registers& operand : operands) x.push_back(operand[reg % operand.size()]);
     Value*& value = done[x];

@@ -129,6 +129,19 @@ public:
                              {b.CreateTrunc(word, b.getInt16Ty())});
   }
 
+  /// ptxas makes two instructions of this, and folds a maximum with 0 into them.
+  Value* to_i8(IRBuilder& b, llvm::ArrayRef<Value*> values) const override {
+    auto* type = llvm::FunctionType::get(b.getInt32Ty(), std::vector(4, b.getFloatTy()), false);
+    constexpr llvm::StringRef text = "{ .reg .s32 i<5>; cvt.rzi.s32.f32 i0, $1; cvt.rzi.s32.f32 i1, $2; "
+                                     "cvt.rzi.s32.f32 i2, $3; cvt.rzi.s32.f32 i3, $4; "
+                                     "cvt.pack.sat.s8.s32.b32 i4, i3, i2, 0; cvt.pack.sat.s8.s32.b32 $0, i1, i0, i4; }";
+    llvm::CallInst* word = b.CreateCall(llvm::InlineAsm::get(type, text, "=r,f,f,f,f", false), values);
+    word->setDoesNotAccessMemory();
+    word->setDoesNotThrow();
+    word->addFnAttr(llvm::Attribute::WillReturn);
+    return word;
+  }
+
   Value* hide(IRBuilder& b, Value* thread, Value* index) const override {
     auto* type = llvm::FunctionType::get(b.getInt32Ty(), b.getInt32Ty(), false);
     Value* copy = b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", true), thread);

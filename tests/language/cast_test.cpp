@@ -101,6 +101,17 @@ TEST_CASE("integers and booleans cast to every type, rounding once") {
   for (const DType from : {i16, i32, i64}) check_casts(integer_boundaries(from));
 }
 
+// NVIDIA's assembler makes one instruction of the maximum and the cast.
+TEST_CASE("a maximum with 0 casts to i8") {
+  const Plain x = f32_boundaries();
+  Plain expected = plain::cast(x, i8);
+  for (Bits& element : expected.elements) element = decode(element, i8) < 0 ? 0 : element;
+  for_each_device([&](Device device) {
+    const auto out = map_rows(device, {x}, [](const Tiles& in) -> Tiles { return {cast(maximum(in[0], 0), i8)}; });
+    CHECK_SAME(out[0], expected);
+  });
+}
+
 TEST_CASE("a narrowing cast is not undone by a widening one") {
   const Plain x = noise(f32, {100});
   for_each_device([&](Device device) {
