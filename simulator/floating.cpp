@@ -35,6 +35,12 @@ float fma_to_odd(Lane x) {
   return std::nextafter(nearest, excess > 0 ? HUGE_VALF : -HUGE_VALF);
 }
 
+/// NVIDIA's chips pass on neither the sign nor the payload of a NaN.
+Word fma_with_one_nan(Lane x) {
+  const float result = std::fma(x.fa(), x.fb(), x.fc());
+  return std::isnan(result) ? low_bits(31) : bits_of(result);
+}
+
 /// Out of range, the plain casts are poison.
 template <bool IsSigned, bool Saturates> Word to_integer(Lane x) {
   const float value = std::trunc(x.fa());
@@ -171,6 +177,8 @@ std::optional<Regs> model_floating(Builder& builder, const Instruction& instruct
   const std::string_view name = usual_name(spelling);
   if (const LaneFunction function = is_narrow(type) ? find(rounded_to_odd, name) : nullptr)
     return map_in_f32(builder, function, instruction);
+  if (name == "llvm.fma" && builder.target().vendor == Vendor::nvidia)
+    return map_in_f32(builder, lanewise([](Lane x) { return fma_with_one_nan(x); }), instruction);
   if (const LaneFunction function = find(in_f32, name)) return map_in_f32(builder, function, instruction);
   if (const LaneFunction function = find(on_the_sign, name)) return builder.map(function, type.bits, arguments);
   if (name == "fpext") return widen(builder, arguments[0]).regs;

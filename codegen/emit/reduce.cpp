@@ -26,8 +26,12 @@ public:
 
   void emit() {
     std::vector<Registers> lists = partials_by_output();
-    for (const Step& step : plan_.steps)
-      for (Registers& list : lists) list = apply(step, list);
+    for (Registers& list : lists) {
+      if (takes_a_chain())
+        list = {in_a_chain(list)};
+      else
+        for (const Step& step : plan_.steps) list = apply(step, list);
+    }
 
     for (int64_t first = 0; !plan_.rest.empty() && first < std::ssize(lists); first += plan_.registers_per_round) {
       const auto round = llvm::MutableArrayRef(lists).drop_front(first).take_front(plan_.registers_per_round);
@@ -101,6 +105,19 @@ private:
     std::vector<Registers> lists;
     for (const auto& elements : by_position) lists.push_back(llvm::to_vector<8>(llvm::make_second_range(elements)));
     return lists;
+  }
+
+  /// Most chips compare three integers at once, which halves a chain but not a tree. The order changes no result.
+  bool takes_a_chain() {
+    const auto is_own = [](const Step& step) {
+      return step.kind != Step::Kind::butterfly && step.kind != Step::Kind::trade;
+    };
+    return dtype_ == i32 && op_.getCombine() != oct::Combine::add && plan_.rest.empty() &&
+           llvm::all_of(plan_.steps, is_own);
+  }
+
+  Value* in_a_chain(const Registers& list) {
+    return std::accumulate(list.begin(), list.end(), identity_, [&](Value* x, Value* y) { return combine(x, y); });
   }
 
   Registers apply(const Step& step, const Registers& list) {
