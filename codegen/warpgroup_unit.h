@@ -85,7 +85,8 @@ public:
     Values a_words; ///< If `a` is not shared.
     Panels b;
     int64_t columns;
-    Values addend; ///< Empty for zero.
+    Values addend;               ///< Empty for zero.
+    llvm::Value* adds = nullptr; ///< If there is such an i1, the addend counts only where it is true.
   };
 
   virtual void begin_product(IRBuilder& b) const = 0;

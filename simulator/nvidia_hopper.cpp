@@ -92,7 +92,10 @@ std::string operands_of(const Wgmma& form) {
   const size_t a = form.accumulates ? 2 * results : results;
   std::string text = braced(numbered("$", 0, results));
   text += form.a_in_registers ? braced(numbered("$", a, 4)) + numbered("$", a + 4, 1) : numbered("$", a, 2);
-  text += form.accumulates ? "1,1,1" : "0,1,1";
+  if (form.has_predicate)
+    text += numbered("$", a + (form.a_in_registers ? 5 : 2), 1) + "1,1";
+  else
+    text += form.accumulates ? "1,1,1" : "0,1,1";
   if (!is_fp8(form.a_type) && !form.a_in_registers) text += form.a_transposed ? ",1" : ",0";
   if (!is_fp8(form.a_type)) text += form.b_transposed ? ",1" : ",0";
   return text + ";";
@@ -102,7 +105,7 @@ std::string constraints_of(const Wgmma& form) {
   std::string text;
   for (int i = 0; i < form.columns / 2; ++i) text += "=f,";
   if (form.accumulates) text += numbered("", 0, form.columns / 2);
-  return text + (form.a_in_registers ? "r,r,r,r," : "l,") + "l,~{memory}";
+  return text + (form.a_in_registers ? "r,r,r,r," : "l,") + (form.has_predicate ? "l,b," : "l,") + "~{memory}";
 }
 
 /// The form that would be written in just this way. Each choice has its default before any other value.
@@ -118,6 +121,7 @@ std::optional<Wgmma> parse_wgmma(std::string text, std::string_view constraints)
     Wgmma form{.a_type = a, .b_type = b, .columns = static_cast<uint16_t>(columns)};
     if (text.compare(0, opcode_length, opcode_of(form)) != 0) continue;
     form.accumulates = constraints.find(",0,") != std::string_view::npos;
+    form.has_predicate = form.accumulates && constraints.find(",b,") != std::string_view::npos;
     form.a_in_registers = constraints.find(",r,") != std::string_view::npos;
     for (int transposes = 0; transposes < 4; ++transposes) {
       form.a_transposed = transposes % 2 != 0;

@@ -194,6 +194,7 @@ struct Wgmma {
   FactorType b_type = FactorType::f16;
   uint16_t columns = 0;
   bool accumulates = false;
+  bool has_predicate = false; ///< Its last input says whether the accumulator counts.
   bool a_in_registers = false;
   bool a_transposed = false;
   bool b_transposed = false;

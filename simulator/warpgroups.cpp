@@ -146,7 +146,9 @@ void Warpgroups::set_registers(std::span<Warp> group, const Op& op) {
 void Warpgroups::multiply(std::span<Warp> group, const Op& op) {
   const Wgmma& form = program_.wgmmas[op.target];
   const std::span<const Reg> results = program_.results_of(op);
-  const std::span<const Reg> inputs = program_.inputs_of(op);
+  const std::span<const Reg> all = program_.inputs_of(op);
+  const std::span<const Reg> inputs = all.first(all.size() - size_t{form.has_predicate});
+  const bool adds = form.has_predicate ? common(group, op, all.back(), "predicate") != 0 : form.accumulates;
   const std::span<const Reg> a_inputs = inputs.subspan(form.accumulates ? results.size() : 0);
   const Word a_descriptor = form.a_in_registers ? 0 : descriptor(group, op, a_inputs[0]);
 
@@ -174,7 +176,7 @@ void Warpgroups::multiply(std::span<Warp> group, const Op& op) {
     }
 
     sums_.assign(static_cast<size_t>(warp_rows) * form.columns, 0);
-    for (size_t i = 0; form.accumulates && i < results.size(); ++i) {
+    for (size_t i = 0; adds && i < results.size(); ++i) {
       const Word* words = warp.row(inputs[i]);
       for (int lane = 0; lane < warp_lanes; ++lane) sums_[sum_index(lane, i, form.columns)] = as_float(words[lane]);
     }
@@ -215,18 +217,23 @@ void Warpgroups::check_registers(Warp& warp, const Op& op, const Wgmma& form) {
   }
 }
 
-Word Warpgroups::descriptor(std::span<Warp> group, const Op& op, Reg reg) const {
+Word Warpgroups::common(std::span<Warp> group, const Op& op, Reg reg, std::string_view name) {
   const Word first = group[0].row(reg)[0];
   for (Warp& warp : group) {
     const Word* words = warp.row(reg);
     for (int lane = 0; lane < warp_lanes; ++lane) {
       if (words[lane] == first) continue;
       throw Fault{warp.first_thread + lane, op.site,
-                  fmt::format("misused wgmma, whose descriptor is {:#x} here and {:#x} in the warpgroup's first "
+                  fmt::format("misused wgmma, whose {} is {:#x} here and {:#x} in the warpgroup's first "
                               "thread; give every thread the same",
-                              words[lane], first)};
+                              name, words[lane], first)};
     }
   }
+  return first;
+}
+
+Word Warpgroups::descriptor(std::span<Warp> group, const Op& op, Reg reg) const {
+  const Word first = common(group, op, reg, "descriptor");
   if (base_offset_in(first) != 0)
     throw Fault{group[0].first_thread, op.site,
                 fmt::format("the simulator has no model of the base offset in the descriptor {:#x}", first)};

@@ -66,6 +66,8 @@ private:
   void set_registers(std::span<Warp> group, const Op& op);
   void multiply(std::span<Warp> group, const Op& op);
   void check_registers(Warp& warp, const Op& op, const Wgmma& form);
+  /// A value that every thread must give alike.
+  static Word common(std::span<Warp> group, const Op& op, Reg reg, std::string_view name);
   Word descriptor(std::span<Warp> group, const Op& op, Reg reg) const;
   [[noreturn]] void report_pending(const Warp& warp, const Op& op, int lane, Word word);
 

@@ -78,6 +78,25 @@ Registers factor_words(Emitter& e, oct::DotOp op) {
   return words;
 }
 
+struct Addend {
+  Registers values;
+  Value* counts = nullptr;
+};
+
+/// select(c, 0, x), with one c for the whole tile, costs nothing: the instruction itself can pass over x.
+Addend addend_of(Emitter& e, oct::DotOp op) {
+  auto select = op.getAddend().getDefiningOp<mlir::arith::SelectOp>();
+  if (!select) return {e.get(op.getAddend())};
+  mlir::Value condition = select.getCondition();
+  if (auto spread = condition.getDefiningOp<oct::BroadcastOp>()) condition = spread.getSource();
+  const auto is_zeros = [&](mlir::Value tile) {
+    return !oct::is_tile(condition) && llvm::all_of(e.get(tile), is_zero);
+  };
+  if (is_zeros(select.getTrueValue())) return {e.get(select.getFalseValue()), e.b.CreateNot(e.scalar(condition))};
+  if (is_zeros(select.getFalseValue())) return {e.get(select.getTrueValue()), e.scalar(condition)};
+  return {e.get(op.getAddend())};
+}
+
 } // namespace
 
 void emit_group_dot(Emitter& e, oct::DotOp op) {
@@ -102,8 +121,9 @@ void emit_group_dot(Emitter& e, oct::DotOp op) {
   const int64_t at_once =
       atoms_at_once(product.across, (fewest_registers(op) - WarpgroupUnit::spare_registers - words_an_atom) / size);
 
-  const bool from_zero = llvm::all_of(e.get(op.getAddend()), is_zero);
-  Registers sums = from_zero ? e.get(op.getAddend()) : unit.pin(b, e.get(op.getAddend()));
+  const Addend addend = addend_of(e, op);
+  const bool from_zero = llvm::all_of(addend.values, is_zero);
+  Registers sums = from_zero ? addend.values : unit.pin(b, addend.values);
   unit.begin_product(b);
   for (int64_t k = 0; k < product.deep; ++k) {
     for (int64_t row = 0; row < product.down; ++row) {
@@ -117,6 +137,7 @@ void emit_group_dot(Emitter& e, oct::DotOp op) {
           step.a_words =
               Registers(llvm::ArrayRef(words).slice(((row * product.deep) + k) * words_an_atom, words_an_atom));
         if (k > 0 || !from_zero) step.addend = Registers(sum);
+        if (k == 0 && !from_zero) step.adds = addend.counts;
         llvm::copy(unit.multiply(b, factors_of(op), step), sum.begin());
       }
     }

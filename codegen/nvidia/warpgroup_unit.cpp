@@ -52,6 +52,7 @@ public:
 private:
   static std::string letter_of(llvm::Type* type) {
     if (type->isFloatTy()) return "f";
+    if (type->isIntegerTy(1)) return "b";
     return type->isIntegerTy(32) ? "r" : "l";
   }
 
@@ -195,6 +196,8 @@ public:
     Statement statement(b, b.getFloatTy(), step.columns / 2, step.addend);
     const std::string left = step.a ? statement.take(descriptor_of(b, *step.a)) : statement.take(step.a_words);
     const std::string right = statement.take(descriptor_of(b, step.b));
+    const std::string adds =
+        step.adds != nullptr ? statement.take(step.adds) : std::to_string(int{!step.addend.empty()});
     std::string transposes;
     if (!is_fp8(factors.a)) {
       if (step.a) transposes = step.a->rows_along_k ? ", 0" : ", 1";
@@ -202,7 +205,7 @@ public:
     }
     return statement.emit(fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}.{} {}, {}, {}, {}, 1, 1{};",
                                       step.columns, 32 / size_of(factors.a), ptx_name(factors.a), ptx_name(factors.b),
-                                      statement.results(), left, right, step.addend.empty() ? 0 : 1, transposes));
+                                      statement.results(), left, right, adds, transposes));
   }
 
   void end_product(IRBuilder& b) const override { b.CreateIntrinsic(nvvm_wgmma_commit_group_sync_aligned, {}); }

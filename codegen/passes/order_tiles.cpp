@@ -149,6 +149,18 @@ bool is_written(mlir::Value tile) {
   });
 }
 
+/// Whether the loop multiplies by a tile in the background, and never changes it.
+bool is_lasting_factor(Operation* space, scf::ForOp loop) {
+  bool is_factor = false;
+  const mlir::WalkResult changes = loop.walk([&](Operation* op) {
+    const auto is_space = [&](mlir::Value tile) { return oct::is_shared(tile) && oct::storage_of(tile) == space; };
+    if (llvm::none_of(op->getOperands(), is_space)) return mlir::WalkResult::advance();
+    if (auto product = llvm::dyn_cast<oct::DotOp>(op)) is_factor |= product.getAsync();
+    return llvm::isa<oct::CopyOp, oct::WriteOp>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  });
+  return llvm::isa<oct::SharedOp>(space) && is_factor && !changes.wasInterrupted();
+}
+
 class Orderer {
 public:
   explicit Orderer(bool takes_turns) : takes_turns_(takes_turns) {}
@@ -225,6 +237,9 @@ private:
 
   /// What has ever reached a loop's start is remembered, so that nested loops take no exponential time.
   mlir::LogicalResult visit_loop(scf::ForOp loop, State& state) {
+    // A barrier inside would make the warpgroups keep step in every turn.
+    await(loop, state,
+          [&](const Touch& touch) { return touch.kind == Touch::Kind::write && is_lasting_factor(touch.space, loop); });
     const auto [entry, first] = starts_.try_emplace(loop, state);
     for (bool grew = entry->second.merge(state) || first; grew;) {
       State inside = starts_[loop];

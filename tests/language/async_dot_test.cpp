@@ -91,6 +91,24 @@ TEST_CASE("dot_async gives the same on every target") {
   });
 }
 
+TEST_CASE("dot_async's addend may be chosen between a sum and zero, turn by turn") {
+  for_each_main_device([](Device device) {
+    const Plain a = small_integers(f16, {64, 32}, 1);
+    const Plain b = small_integers(f16, {32, 48}, 2);
+    const Formula formula = [](const Tiles& in) {
+      const Factor right = factor(in[1], shared);
+      Var from_third = full({64, 48}, NAN, f32);
+      Var from_last = from_third;
+      for_range(0, 4, 1, [&](Tile turn) {
+        from_third = await(dot_async(in[0], right, select(turn == 2, 0, from_third)));
+        from_last = await(dot_async(in[0], right, select(turn < 3, from_last, 0)));
+      });
+      return Tiles{from_third * 0.5, from_last};
+    };
+    for (const Plain& result : compute(device, {a, b}, formula, 128)) CHECK_SAME(result, product(a, b));
+  });
+}
+
 TEST_CASE("dot_async's addend may be zero, broadcast, used again, or another product") {
   for_each_main_device([](Device device) {
     const Plain a = small_integers(f16, {64, 32}, 1);

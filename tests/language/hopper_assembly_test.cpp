@@ -78,6 +78,32 @@ TEST_CASE("a product by roles has wgmma, tensor copies and setmaxnreg, and does 
   }
 }
 
+TEST_CASE("a loop of products has no barrier for a factor stored before it, and no moves to restart a sum") {
+  const Kernel kernel("restarts", [](Builder& k) {
+    const View a = k.input("a", {128, 16});
+    const View out = k.output("out", {128, 16});
+    const Dim turns = k.dim("turns");
+    k.input("steps", {turns});
+    k.threads(256);
+    k.grid(1);
+    const Shared left({128, 16}, f16);
+    const Shared right({16, 16}, f16);
+    store(left, load(a));
+    store(right, load(a.slice(0, 0, 16)));
+    Var sum = zeros({128, 16});
+    for_range(0, turns, 1, [&](Tile turn) { sum = await(dot_async(left, right, select(turn == 5, 0, sum))); });
+    store(out, sum);
+  });
+  const std::array tensors{Tensor(nullptr, f16, {128, 16}), Tensor(nullptr, f32, {128, 16}), Tensor(nullptr, f32, {9})};
+  const std::string ptx = kernel.trace(hopper, Call{.tensors = tensors}).compile(hopper).code;
+  const size_t product = ptx.find("wgmma.mma_async");
+  const size_t start = ptx.rfind("\n$L__", product);
+  REQUIRE(start != std::string::npos);
+  const std::string loop = ptx.substr(start, ptx.find("wgmma.wait_group", product) - start);
+  for (const char* slow : {"bar.", "barrier.", "selp"}) CHECK_MESSAGE(count_lines(loop, slow) == 0, slow);
+  check_with_ptxas(ptx, hopper);
+}
+
 TEST_CASE("a wgmma is split if its operands exceed the registers that its kernel starts with") {
   // Four warpgroups start with 128 registers each, and five with 96.
   for (const auto& [multiply, form, count] : {std::tuple(Multiply{.groups = 3, .n = 192, .registers = 160}, "n192k", 4),
