@@ -21,5 +21,6 @@ octile_add_room(octile_expansions
   expand/attention/gradients.cpp expand/attention/head_sums.cpp expand/attention/hopper_backward.cpp
   expand/attention/hopper_forward.cpp expand/attention/hopper_tiles.cpp expand/attention/key_stream.cpp
   expand/attention/portable_backward.cpp expand/attention/portable_forward.cpp expand/attention/problem.cpp
-  expand/attention/scores.cpp expand/attention/softmax.cpp expand/attention/stages.cpp expand/attention/tiles.cpp
+  expand/attention/scores.cpp expand/attention/softmax.cpp expand/attention/fp8_softmax.cpp
+  expand/attention/stages.cpp expand/attention/tiles.cpp
   expand/attention/work.cpp expand/norm.cpp expand/quantize.cpp)

@@ -115,11 +115,12 @@ class OctileAttention(Implementation):
     dependent: bool = True
     forward_options: Options = field(default_factory=dict)
     backward_options: Options = field(default_factory=dict)
+    gives_lse: bool = True
 
     def case(self, row: Row, pass_: str) -> Case:
         query, key = Operand(row.dtype, row.query_shape), Operand(row.dtype, row.key_shape)
         results = {"out": query}
-        if not row.is_decode:
+        if self.gives_lse and not row.is_decode:
             results["lse"] = Operand("f32", (row.batch, row.heads, row.queries))
         inputs, mask = {"q": query, **self._cache(row)}, {"causal": "bottom_right" if row.causal else "none"}
         if pass_ == FORWARD:
@@ -225,11 +226,13 @@ def named(contender: str, library: Path) -> Implementation:
         return OctileAttention(octile, dependent, backward_options={"deterministic": True})
     if name == "octile_portable":
         return OctileAttention(octile, dependent, {"schedule": "portable"}, {"schedule": "portable"})
+    if name == "octile_all_fp8":
+        return OctileAllFp8(octile, dependent, gives_lse=False)
     kinds = {
         "octile": OctileAttention,
         "octile_paged": OctilePaged,
         "octile_fp8": OctileFp8,
-        "octile_all_fp8": OctileAllFp8,
+        "octile_all_fp8_lse": OctileAllFp8,
     }
     return kinds[name](octile, dependent)
 

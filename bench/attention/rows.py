@@ -8,7 +8,7 @@ FORWARD, BACKWARD = PASSES = ("forward", "backward")
 
 PEERS = ("flash", "cudnn", "efficient")
 TRAINING_CONTENDERS = (*PEERS, "octile", "octile_pdl", "octile_portable", "octile_deterministic")
-FP8_CONTENDERS = ("cudnn", "octile", "octile_all_fp8")
+FP8_CONTENDERS = ("cudnn", "octile", "octile_all_fp8", "octile_all_fp8_lse")
 DECODE_CONTENDERS = (
     "flash",
     "cudnn",

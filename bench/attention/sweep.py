@@ -28,6 +28,7 @@ from bench.reference import WrongResultError
 from bench.timing import interleaved
 
 DEVICE = "cuda:0"
+MODELS = {"fp8": "octile_all_fp8", "fp8_lse": "octile_all_fp8_lse", "paged": "octile_paged"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def time_row(row: Row, tried: list[Variant], library: Path, replays: int) -> Non
         entrants: dict[str, Implementation] = {}
         for variant in tried:
             if variant.is_backward == (pass_ == BACKWARD):
-                model = {"fp8": "octile_all_fp8", "paged": "octile_paged"}.get(variant.form, "octile")
+                model = MODELS.get(variant.form, "octile")
                 entrants[variant.name] = Swept(variant, implementations.named(model, library))
         if not entrants:
             continue

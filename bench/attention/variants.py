@@ -34,6 +34,7 @@ STAGES = ("whole", "split", "merge", "prepare", "queries", "keys", "finish", "bi
 FORMS = {
     "forward": ("whole*",),
     "fp8": ("prepare", "whole*"),
+    "fp8_lse": ("prepare", "whole*"),
     "decode": ("split*", "merge"),
     "paged": ("split*", "merge"),
     "one_pass": ("prepare", "keys*", "finish"),
@@ -79,10 +80,10 @@ class Variant:
         return self.form in {"one_pass", "queries", "keys", "head"}
 
     def inputs(self, row: Row) -> Operands:
-        dtype = "e4m3fn" if self.form == "fp8" else row.dtype
+        dtype = "e4m3fn" if self._is_fp8 else row.dtype
         query, key = Operand(dtype, row.query_shape), Operand(dtype, row.key_shape)
         inputs = {"q": query, "k": key, "v": key}
-        if self.form == "fp8":
+        if self._is_fp8:
             inputs |= {f"{name}_scale": Operand("f32", (1, 1)) for name in "qkv"}
         if self.form == "paged":
             pages = row.keys // PAGE_SIZE
@@ -100,7 +101,7 @@ class Variant:
                 written["dq_sum"] = Operand("f32", (*heads, rows // 8 * math.ceil(row.head_size / 16), 128))
             return written
         written = dict(self._results(row))
-        if self.form == "fp8":
+        if self._is_fp8:
             written["v_t"] = Operand(
                 "e4m3fn", (row.batch, row.key_heads, row.head_size, math.ceil(row.keys / 384) * 384)
             )
@@ -123,9 +124,13 @@ class Variant:
     def _split(self) -> int:
         return dict(self.sizes).get("split_size", 256)
 
-    @staticmethod
-    def _results(row: Row) -> dict[str, Operand]:
-        lse = {} if row.is_decode else {"lse": Operand("f32", (row.batch, row.heads, row.queries))}
+    @property
+    def _is_fp8(self) -> bool:
+        return self.form in {"fp8", "fp8_lse"}
+
+    def _results(self, row: Row) -> dict[str, Operand]:
+        has_lse = not row.is_decode and self.form != "fp8"
+        lse = {"lse": Operand("f32", (row.batch, row.heads, row.queries))} if has_lse else {}
         return {"out": Operand(row.dtype, row.query_shape), **lse}
 
     def _call(self, row: Row, stage: str, device: str, addresses: Mapping[str, int], stream: int | None) -> str:

@@ -13,6 +13,7 @@ foreach(name assembly spills)
   octile_add_test(attention_${name}_test SOURCES ${name}_test.cpp LINK octile_attention_test_runs)
   target_compile_definitions(attention_${name}_test PRIVATE OCTILE_LLVM_BIN="${OCTILE_LLVM_BIN}")
 endforeach()
+target_sources(attention_spills_test PRIVATE fp8_spills_test.cpp)
 
 # With the slow cases it runs every schedule on every target, which under the sanitizers would take many hours.
 set_tests_properties(attention_test PROPERTIES TIMEOUT 7200)

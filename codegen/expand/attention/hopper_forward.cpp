@@ -4,15 +4,14 @@
 // An FP8 product wants the values transposed, and leaves a thread other keys than the next product needs of it. A stage
 // beforehand transposes the values, and puts their keys in the order in which the weights already lie.
 
+#include <memory>
+
+#include "codegen/expand/attention/fp8_softmax.h"
 #include "codegen/expand/attention/hopper.h"
-#include "codegen/expand/attention/softmax.h"
 #include "codegen/expand/attention/work.h"
 
 namespace octile::codegen::attention {
 namespace {
-
-/// An FP8 product adds up at most this many tiles of keys.
-constexpr int64_t settled_tiles = 8;
 
 struct Pipes {
   Pipes(const Problem& p, const Tiles& tiles)
@@ -70,20 +69,24 @@ void copy_rows(const Pipes& pipes, const Rows& rows) {
 
 class Attender : Pipes {
 public:
-  Attender(const Pipes& pipes, const Rows& rows)
+  Attender(const Pipes& pipes, const Shared& ones, const Rows& rows)
       : Pipes(pipes), rows_(rows), scoring_(rows.sequence, p.key_head_of(rows.head)), run_(rows, tiles),
-        softmax_(scoring_, rows, in_fp8 ? e4m3fn : p.dtype()), queries_(q.front()) {}
+        softmax_(in_fp8 ? std::make_unique<Fp8Softmax>(scoring_, rows, tiles, ones)
+                        : std::make_unique<RunningSoftmax>(scoring_, rows)),
+        queries_(q.front()) {}
 
   void attend() {
     const Tile weights = alternate();
-    const Pending weighted = start_values(weights, values());
-    Weighted sums = softmax_.result();
+    const Shared last_values = values();
+    const Pending total = softmax_->start_total(weights);
+    const Pending weighted = start_values(weights, last_values);
+    softmax_->await_total(total);
+    Weighted sums = softmax_->result();
     sums.values = {};
     const Attended shares = normalise(sums, sinks_of(rows_), value_scale(rows_.sequence, scoring_.key_head));
     write_lse(rows_, shares.lse);
     await_values(weighted);
-    softmax_.take_settled();
-    write_results(rows_, {softmax_.values * shares.out, {}}, copy_out_as);
+    write_results(rows_, {softmax_->all_values() * shares.out, {}}, copy_out_as);
   }
 
 private:
@@ -91,21 +94,22 @@ private:
   Tile alternate() {
     const Tile first = await_products(start_products());
     if (run_.is_single) q.pop();
-    Var weights = softmax_.weigh_first(scores_of(first, run_.first));
+    Var weights = softmax_->weigh_first(scores_of(first, run_.first));
     run_.each_later([&](const Tile& tile) {
       const Shared keys = k.front();
       const Shared tile_values = values();
+      Pending total;
       Pending products;
       Pending weighted;
       in_turn(tiles, [&] {
+        total = softmax_->start_total(weights);
         products = dot_async(queries_, transpose(keys));
         weighted = start_values(weights, tile_values);
       });
+      softmax_->await_total(total);
       const Tile later = await_products(products);
       await_values(weighted);
-      const Tile scores = scores_of(later, tile);
-      if (in_fp8) when((tile & (settled_tiles - 1)) == 0, [&] { softmax_.settle(scores); });
-      weights = softmax_.weigh_later(scores);
+      weights = softmax_->weigh_later(scores_of(later, tile));
     });
     if (!run_.is_single) q.pop();
     return weights;
@@ -130,18 +134,18 @@ private:
 
   Shared values() const { return in_fp8 ? transpose(v.front()) : v.front(); }
   Pending start_values(const Tile& weights, const Shared& tile) const {
-    return dot_async(weights, tile, softmax_.values);
+    return dot_async(weights, tile, softmax_->addend());
   }
 
   void await_values(const Pending& weighted) {
-    softmax_.values = await(weighted);
+    softmax_->values = await(weighted);
     v.pop();
   }
 
   const Rows& rows_;
   Scoring scoring_;
   Run run_;
-  RunningSoftmax softmax_;
+  std::unique_ptr<RunningSoftmax> softmax_;
   Shared queries_;
 };
 
@@ -151,8 +155,11 @@ void hopper_forward(Builder& k, const Problem& p, const Tiles& tiles) {
   const Tiling tiling = Tiling::of_queries(p, tiles.queries);
   const Work work(k, p, tiles, tiling, p.heads(), Work::load_of(p));
   const Pipes pipes(p, tiles);
-  work.run([&] { work.each_rows([&](const Rows& rows) { Attender(pipes, rows).attend(); }); },
-           [&] { work.each_rows([&](const Rows& rows) { copy_rows(pipes, rows); }); });
+  const auto multiply = [&] {
+    const Shared ones = Fp8Softmax::ones_for(p, tiles.keys);
+    work.each_rows([&](const Rows& rows) { Attender(pipes, ones, rows).attend(); });
+  };
+  work.run(multiply, [&] { work.each_rows([&](const Rows& rows) { copy_rows(pipes, rows); }); });
 }
 
 void forward_prepare(Builder& k, const Problem& p) {

@@ -34,9 +34,13 @@ bool has_many_bounds(const Problem& p) {
   return p.is_packed() || p.seqlens_k.present() || p.window_left || p.window_right;
 }
 
-Tiles forward_in_fp8(const Problem& p) {
-  if (!is_lean(p) || p.head_size > 128) return by_queries(2, 64, 2, 1);
-  return by_queries(3, 96, 3, 1, false);
+Tiles forward_in_fp8(const Problem& p, int64_t depth) {
+  const bool is_long_and_plain = p.most_keys > 2048 && is_lean(p) && !has_many_bounds(p);
+  if (is_long_and_plain && depth <= 64) return by_queries(3, 128, 4, 2, false);
+  if (is_long_and_plain && depth <= 128 && p.lse.present()) return by_queries(3, 96, 4, 1, false);
+  Tiles tiles = is_lean(p) && depth <= 128 ? by_queries(2, 128, 4, 2, false) : by_queries(2, 64, 2, 1);
+  tiles.held = 1;
+  return with_copier(24, tiles);
 }
 
 Tiles forward(const Problem& p, int64_t depth) {
@@ -96,7 +100,7 @@ Tiles keys(const Problem& p, int64_t depth, bool has_head) {
 Tiles hopper_tiles(const Problem& p, Pass pass) {
   const int64_t depth = std::max(p.depth(), p.value_depth());
   Tiles tiles;
-  if (pass == Pass::forward) tiles = p.v_t.present() ? forward_in_fp8(p) : forward(p, depth);
+  if (pass == Pass::forward) tiles = p.v_t.present() ? forward_in_fp8(p, depth) : forward(p, depth);
   if (pass == Pass::queries) tiles = queries(p, depth);
   if (pass == Pass::keys || pass == Pass::head) {
     tiles = keys(p, depth, pass == Pass::head);

@@ -30,7 +30,7 @@ Weighted attend(const Scoring& scoring, const Rows& rows, const Span& keys, cons
   stream.fill(keys.begin);
   const Factor q = held_if(tiles.held > 0, widened(queries, p.dtype()));
 
-  RunningSoftmax softmax(scoring, rows, p.dtype());
+  RunningSoftmax softmax(scoring, rows);
   for_range(keys.begin, keys.end, tiles.keys, [&](Tile first) {
     const Tile ahead = first + (std::max(tiles.slots - 1, 1) * tiles.keys);
     const ScoreTile score(scoring, rows, first, tiles.keys, Major::queries);

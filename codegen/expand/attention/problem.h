@@ -6,6 +6,7 @@
 //     problem.h      The tensors, a block's sequence, and its rows of queries
 //     scores.h       From products to scores, and which of them are visible
 //     softmax.h      The running softmax, and the forward pass's results
+//     fp8_softmax.h  The same for products in FP8
 //     gradients.h    The same for the backward pass
 //     query_walk.h   The queries that a tile of keys meets
 //     tiles.h        Tile sizes, by target, head size and length

@@ -54,7 +54,7 @@ Scoring::Scoring(const Sequence& sequence, const Tile& key_head)
   unit = are_plain(p) ? scale : cast(1, f32);
   if (!are_plain(p) || !(p.q_scale.present() || p.k_scale.present())) return;
   unit = maximum(abs(scale), 0x1p-60);
-  rest = scale / unit;
+  rest = clamp(scale * 0x1p60, -1, 1); // scale / unit
 }
 
 bool Scoring::are_plain(const Problem& p) {

@@ -14,40 +14,36 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 /// How far, in powers of two, a weight may pass 1 before `weigh` moves its row's origin. That leaves room in f16.
 constexpr double headroom = 8;
 
-/// The largest float over the rate, if that is a power of two above 1. It spares a division.
-Tile least_origin(const Tile& exact_rate) {
-  const Tile excess = maximum(bitcast(exact_rate, i32) - 0x3f800000, 0);
-  return -bitcast(0x7f7fffff - excess, f32);
-}
-
 /// What to subtract from a row whose largest element is `top`. A row of -inf alone must not become NaN.
 Tile origin_of(const Tile& top) { return select(top == -infinity, 0, top); }
 
-/// Rows of 16 bytes need no swizzle, so one address serves all of a thread's.
-Tile by_lanes(const Tile& product) { return reshape(to_lane_order(product), {-1, 4}); }
-
 } // namespace
 
-Tile in_product_order(const Tile& tile) {
-  return reshape(transpose(reshape(tile, {tile.shape()[0], -1, 2, 4, 2}), {0, 1, 3, 2, 4}), tile.shape());
-}
-
 // The origin starts at the least number that can be scaled, and so is never infinite. Only -inf hides a score.
-RunningSoftmax::RunningSoftmax(const Scoring& scoring, const Rows& rows, DType dtype)
-    : values(zeros({rows.count, rows.sequence.p.value_depth()})), dtype_(dtype), lift_(is_fp8(dtype) ? 6 : 0),
-      enlargement_(rows.sequence.p, static_cast<float>(std::exp2(15 - headroom))), unit_(scoring.unit),
+RunningSoftmax::RunningSoftmax(const Scoring& scoring, const Rows& rows, double lift)
+    : values(zeros({rows.count, rows.sequence.p.value_depth()})), unit_(scoring.unit),
       rate_(unit_ * std::numbers::log2e), exact_rate_(bitcast(bitcast(rate_, i32) & 0x7f800000, f32)),
-      origin_(full({rows.count, 1}, least_origin(exact_rate_), f32)), slope_(origin_), offset_(origin_),
-      run_(rows.sequence.p.target->vendor == Vendor::nvidia ? 2 : 1), totals_(zeros({rows.count, run_ == 2 ? 4 : 16})) {
-  if (is_fp8(dtype)) settled_.emplace(Settled{Shared(by_lanes(values).shape(), f32), origin_, cast(false, boolean)});
+      origin_(full({rows.count, 1}, least_origin(), f32)),
+      run_(rows.sequence.p.target->vendor == Vendor::nvidia ? 2 : 1), totals_(zeros({rows.count, run_ == 2 ? 4 : 16})),
+      dtype_(rows.sequence.p.dtype()), lift_(lift),
+      enlargement_(rows.sequence.p, static_cast<float>(std::exp2(15 - headroom))), slope_(origin_), offset_(origin_) {}
+
+// The largest float over the rate, if that is a power of two above 1. It spares a division.
+Tile RunningSoftmax::least_origin() const {
+  const Tile excess = maximum(bitcast(exact_rate_, i32) - 0x3f800000, 0);
+  return -bitcast(0x7f7fffff - excess, f32);
 }
 
 // A weight costs one fma and one exp2, as exp2(score * rate - origin * rate). The rounding of origin * rate then stays
 // in the exponent, and would overflow f16 once it passed 2^28. Long before that, from 2^22, the scores' own rounding
 // has made the rate's digits meaningless, so it is cut to a power of two, and the product is exact.
+Tile RunningSoftmax::slope_at(const Tile& origin) const {
+  return select(abs(origin) * rate_ > 0x1p22, exact_rate_, rate_);
+}
+
 void RunningSoftmax::set_origin(const Tile& origin) {
   origin_ = origin;
-  slope_ = select(abs(origin) * rate_ > 0x1p22, exact_rate_, rate_);
+  slope_ = slope_at(origin);
   offset_ = lift_ > 0 ? lift_ - (origin * slope_) : -(origin * slope_);
 }
 
@@ -60,12 +56,10 @@ Tile RunningSoftmax::move_origin(const Tile& moves, const Tile& top) {
 }
 
 RunningSoftmax::Weights RunningSoftmax::weights_of(const Tile& scores) const {
-  const Tile weights = exp2(fma(scores, slope_, offset_));
+  const Tile weights = exponentials_of(scores);
   const Shape kept = totals_.shape();
   const Tile runs = sum(reshape(weights, {kept[0], -1, kept[1], run_}));
-  if (!is_fp8(dtype_)) return {cast(enlargement_.up(weights), dtype_), sum(runs, 1), sum(runs, 1)};
-  const Tile fours = sum(reshape(runs, {kept[0], -1, 2, kept[1]}), 2);
-  return {cast(in_product_order(weights), dtype_), sum(fours, 1), max(fours, 1)};
+  return {cast(enlargement_.up(weights), dtype_), sum(runs, 1)};
 }
 
 Tile RunningSoftmax::weigh(const Tile& scores) {
@@ -89,7 +83,7 @@ Tile RunningSoftmax::weigh_later(const Tile& scores) {
   const Weights hoped = weights_of(scores);
   Var rounded = hoped.rounded;
   Var sums = hoped.sums;
-  const Tile too_large = !(hoped.largest <= (is_fp8(dtype_) ? fp8_max(dtype_) : 0x1p15));
+  const Tile too_large = !(hoped.sums <= 0x1p15);
   when_any(too_large, [&] {
     values *= move_origin(max(too_large, 1, Keep::dims), maximum(max(scores, 1, Keep::dims), origin_));
     const Weights weights = weights_of(scores);
@@ -98,29 +92,6 @@ Tile RunningSoftmax::weigh_later(const Tile& scores) {
   });
   totals_ += sums;
   return rounded;
-}
-
-void RunningSoftmax::take_settled() {
-  if (!settled_) return;
-  when(settled_->any, [&] {
-    const Tile earlier = from_lane_order(load(settled_->values), values.shape()[0]);
-    values = fma(earlier, exp2((settled_->origin - origin_) * slope_), values);
-  });
-}
-
-void RunningSoftmax::settle(const Tile& scores) {
-  if (!settled_) return;
-  take_settled();
-  store(settled_->values, by_lanes(values));
-  settled_->origin = origin_;
-  settled_->any = true;
-  values = 0.0;
-
-  // The origin comes down no further than leaves the totals below 2^32.
-  const Tile root = rsqrt(rate_); // It spares a division.
-  const Tile lowest = origin_ - ((32 - log2(maximum(max(totals_, 1, Keep::dims), 1))) * root * root);
-  const Tile top = maximum(max(scores, 1, Keep::dims), maximum(lowest, least_origin(exact_rate_)));
-  move_origin((origin_ - top) * rate_ > 4, top);
 }
 
 Weighted RunningSoftmax::result() const {

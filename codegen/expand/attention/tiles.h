@@ -16,7 +16,8 @@ struct Tiles {
   /// Of each pipe. With one, the forward pass loads the values during the scores, and the next keys during the values.
   int slots = 1;
 
-  /// How many of the factors that stay the same through a block's loop are kept in registers.
+  /// How many of the factors that stay the same through a block's loop are kept in registers. With FP8
+  /// products, whether the settled sum is.
   int held = 0;
 
   /// DotOptions::warp_columns for the scores, for dk and dv, and for dq. They apply to the pass over a tile of keys.
