@@ -182,10 +182,14 @@ void apply(Outline& outline, const Sizes& sizes, Replace replace) {
   }
 }
 
+bool has_option(const Outline& outline, std::string_view name) {
+  return std::ranges::count(outline.request.op().options, name, &OptionSpec::name) > 0;
+}
+
 /// The option for the longest sequence along `size`, if the op has one.
 std::optional<std::string_view> longest_option_of(const Outline& outline, Size size) {
   const std::string_view name = size == Size::queries ? "max_seqlen_q" : "max_seqlen_k";
-  if (std::ranges::count(outline.request.op().options, name, &OptionSpec::name) == 0) return std::nullopt;
+  if (!has_option(outline, name)) return std::nullopt;
   return name;
 }
 
@@ -246,7 +250,7 @@ std::vector<Outline> variety(const Outline& given) {
   for (const int64_t length : attention_lengths) key_counts.push_back(length - 1);
   if (find(outline, "bias") != nullptr) key_counts.insert(key_counts.end(), {short_attention, 4096});
   const bool is_short =
-      std::ranges::count(outline.request.op().options, "schedule", &OptionSpec::name) > 0 &&
+      has_option(outline, "schedule") &&
       choice_of<AttentionSchedule>(outline.request.option("schedule")) == AttentionSchedule::short_sequences;
 
   std::vector<Outline> all;
@@ -261,6 +265,12 @@ std::vector<Outline> variety(const Outline& given) {
           all.back().request.set_option(*name, fmt::to_string(sizes[size]));
     }
   }
+  // Small heads take two passes only if they must be deterministic, or have next to no keys.
+  if (has_option(outline, "deterministic"))
+    for (Outline each : std::vector(all)) {
+      each.request.set_option("deterministic", "true");
+      all.push_back(std::move(each));
+    }
   return all;
 }
 

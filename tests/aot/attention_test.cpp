@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(OnlyBundles, "the line that attention's miss prints serves eve
 
 TEST_CASE_FIXTURE(OnlyBundles, "so does that of its backward pass") {
   const Device device = Device::open(chip);
-  constexpr int64_t width = 40; // Smaller heads never take two passes.
+  constexpr int64_t width = 16;
   Ramp first(device, 3, 300, width);
   supply([&] { ops::prepare(device, first.backward(Causal::bottom_right)); });
   for (const auto [queries, keys] : lengths) {
@@ -51,11 +51,16 @@ TEST_CASE_FIXTURE(OnlyBundles, "so does that of its backward pass") {
       logs.push_back(std::log(static_cast<float>(std::max<int64_t>(query + 1 + keys - queries, 0))));
     ramp.lse.write_bytes(std::as_bytes(std::span(logs)));
     ramp.out = ramp.filled(queries, 0);
-    ops::AttentionBackward args = ramp.backward(Causal::bottom_right);
-    if (queries == 18) args.v.strides[3] = 0;
-    ops::attention_backward(device.stream(), args);
-    CHECK(ramp.dv.read().back() * static_cast<double>(keys) == doctest::Approx(1).epsilon(2e-3));
+    for (const bool deterministic : {false, true}) {
+      ramp.dv = ramp.filled(keys, NAN);
+      ops::AttentionBackward args = ramp.backward(Causal::bottom_right);
+      args.deterministic = deterministic;
+      if (queries == 18) args.v.strides[3] = 0;
+      ops::attention_backward(device.stream(), args);
+      CHECK(ramp.dv.read().back() * static_cast<double>(keys) == doctest::Approx(1).epsilon(2e-3));
+    }
   }
+  CHECK_NOTHROW(ops::prepare(device, Ramp(device, 2000, 0, width).backward(Causal::bottom_right)));
 }
 
 TEST_CASE_FIXTURE(OnlyBundles, "a backward pass's bundle has every form, in every class of length") {
