@@ -99,6 +99,7 @@ enum class Size : uint8_t {
   page_size,
   pages,
   all_pages,
+  paged_bias_keys, ///< Unless seqlens_k is given, a bias covers every key of a sequence's pages.
 };
 
 using Sizes = std::map<Size, int64_t>;
@@ -125,7 +126,7 @@ std::vector<Size> sizes_of(const Outline& outline, const Argument& argument) {
   } else if (name.starts_with("lse")) {
     sizes = rank == 2 ? std::vector{heads, all_queries} : std::vector{batch, heads, queries};
   } else if (is({"bias", "dbias"})) {
-    sizes = {batch, heads, queries, keys};
+    sizes = {batch, heads, queries, find(outline, "page_table") != nullptr ? paged_bias_keys : keys};
     sizes.erase(sizes.begin(), sizes.end() - static_cast<ptrdiff_t>(std::min(rank, sizes.size())));
     for (size_t axis = 0; axis < sizes.size(); ++axis)
       if (argument.shape[axis] == 1) sizes[axis] = fixed;
@@ -153,7 +154,14 @@ void complete(Sizes& sizes) {
   sizes.try_emplace(offsets, std::min(sizes[batch], 2 * longest_sequence) + 1);
   sizes.try_emplace(heads, known(key_heads, 16));
   sizes.try_emplace(key_heads, sizes[heads]);
-  sizes.try_emplace(page_size, 16);
+  constexpr int64_t usual_page_size = 16;
+  if (sizes.contains(paged_bias_keys)) {
+    const int64_t room = sizes[paged_bias_keys];
+    sizes.try_emplace(keys, room);
+    sizes.try_emplace(page_size, std::clamp<int64_t>(room / std::max<int64_t>(known(pages, 1), 1), 1, usual_page_size));
+    sizes.try_emplace(pages, room / std::max<int64_t>(sizes[page_size], 1));
+  }
+  sizes.try_emplace(page_size, usual_page_size);
 
   const int64_t sequences = std::max<int64_t>(sizes[batch], 1);
   if (sizes.contains(all_queries)) sizes.try_emplace(queries, ceil_div(sizes[all_queries], sequences));
@@ -164,6 +172,7 @@ void complete(Sizes& sizes) {
   sizes.try_emplace(keys, known(queries, 0) > 16 ? sizes[queries] : usual_length);
   sizes.try_emplace(queries, sizes[keys]);
   sizes.try_emplace(pages, ceil_div(sizes[keys], std::max<int64_t>(sizes[page_size], 1)));
+  sizes.try_emplace(paged_bias_keys, product(pages, page_size));
   sizes.try_emplace(all_queries, product(batch, queries));
   sizes.try_emplace(all_keys, product(batch, keys));
   sizes.try_emplace(all_pages, product(batch, pages));
@@ -257,7 +266,9 @@ std::vector<Outline> variety(const Outline& given) {
   for (const auto& [batch, queries] : {std::pair<int64_t, int64_t>(3, 3), {3, 33}, {4097, 33}, {3, 4097}}) {
     for (int64_t keys : key_counts) {
       if (is_short && keys > longest_short_attention) keys = longest_short_attention - (keys % 2);
-      Sizes sizes{{Size::batch, batch}, {Size::heads, 3}, {Size::queries, queries}, {Size::keys, keys}};
+      // Pages of one key hold any count exactly.
+      Sizes sizes{
+          {Size::batch, batch}, {Size::heads, 3}, {Size::queries, queries}, {Size::keys, keys}, {Size::page_size, 1}};
       complete(sizes);
       apply(all.emplace_back(outline), sizes, Replace::all);
       for (const Size size : {Size::queries, Size::keys})

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "octile/dispatcher.h"
+#include "octile/error.h"
 #include "octile/op_table.h"
 #include "runtime/cache_constants.h"
 
@@ -54,7 +55,13 @@ struct Launcher {
 
   /// Whatever a later stage would refuse is refused before the first one writes.
   void operator()(std::span<const Call> calls) const {
-    for (const Call& later : calls.subspan(1)) dispatcher.prepare(stream.device(), later);
+    try {
+      for (const Call& later : calls.subspan(1)) dispatcher.prepare(stream.device(), later);
+    } catch (const UsageError&) {
+      // The first stage's refusal comes first: a later one's key may lack options that a miss has to name.
+      dispatcher.prepare(stream.device(), calls.front());
+      throw;
+    }
     for (const Call& call : calls) dispatcher.launch(stream, call);
   }
 };

@@ -18,6 +18,12 @@ void check_causal(const Ramp& ramp) {
 /// Lengths on both sides of each choice of schedule, tiles and passes.
 constexpr std::array<std::pair<int64_t, int64_t>, 4> lengths{{{1, 300}, {18, 18}, {260, 5}, {257, 257}}};
 
+/// It lies apart from all others, where there is no memory.
+Tensor tensor(DType dtype, std::initializer_list<int64_t> shape) {
+  static uintptr_t next = 0;
+  return {testing::address(++next << 32), dtype, shape};
+}
+
 } // namespace
 
 TEST_CASE_FIXTURE(OnlyBundles, "the line that attention's miss prints serves every length, and any strides") {
@@ -79,9 +85,6 @@ TEST_CASE_FIXTURE(OnlyBundles, "a backward pass's bundle has every form, in ever
 
 TEST_CASE_FIXTURE(OnlyBundles, "a miss names all that attention compiles in") {
   const Device device = Device::open(chip);
-  auto tensor = [next = uintptr_t{0}](DType dtype, std::initializer_list<int64_t> shape) mutable {
-    return Tensor(testing::address(++next << 32), dtype, shape);
-  };
   const ops::Attention args{.q = tensor(bf16, {5, 4, 24}),
                             .k = tensor(e5m2, {9, 3, 2, 24}),
                             .v = tensor(e5m2, {9, 3, 2, 8}),
@@ -110,6 +113,40 @@ TEST_CASE_FIXTURE(OnlyBundles, "a miss names all that attention compiles in") {
   const ops::MergeAttention in_place{out, lse, tensor(f32, {5, 4, 24}), tensor(f32, {4, 8}), out, lse, LseBase::two};
   supply([&] { ops::prepare(device, in_place); });
   CHECK_NOTHROW(ops::prepare(device, in_place));
+}
+
+// The stage for dsinks, which is looked for first, has none of these options in its key.
+TEST_CASE_FIXTURE(OnlyBundles, "the first miss of a launch with sinks names the mask and the softcap") {
+  const Device device = Device::open(chip);
+  Ramp ramp(device, 20, 40, 32);
+  const Array sinks(device, f32, {1}, std::vector<float>{0});
+  const Array dsinks(device, f32, {1});
+  ops::AttentionBackward args = ramp.backward(Causal::top_left);
+  args.sinks = sinks;
+  args.dsinks = dsinks;
+  args.window_left = 7;
+  args.softcap = 30;
+  const std::string message = usage_error_of([&] { ops::attention_backward(device.stream(), args); });
+  CHECK(message == usage_error_of([&] { ops::prepare(device, args); }));
+  CHECK_MESSAGE(contains(message, "--set causal=top_left --set window_left=1 --set softcap=1"), message);
+}
+
+TEST_CASE_FIXTURE(OnlyBundles, "a bundle serves pages with a bias, and no seqlens_k") {
+  const Device device = Device::open(chip);
+  const auto prepare = [&](int64_t queries, int64_t pages, int64_t page_size) {
+    ops::prepare(device, ops::Attention{.q = tensor(f16, {2, queries, 4, 32}),
+                                        .k = tensor(f16, {50, page_size, 2, 32}),
+                                        .v = tensor(f16, {50, page_size, 2, 32}),
+                                        .bias = tensor(f32, {2, 4, 1, pages * page_size}),
+                                        .page_table = tensor(i32, {2, pages}),
+                                        .out = tensor(f16, {2, queries, 4, 32}),
+                                        .workspace = tensor(i8, {1 << 20})});
+  };
+  supply([&] { prepare(1, 4, 16); });
+  for (const int64_t queries : {1, 40}) {
+    CHECK_NOTHROW(prepare(queries, 20, 16));
+    CHECK_NOTHROW(prepare(queries, 7, 3));
+  }
 }
 
 TEST_CASE_FIXTURE(OnlyBundles, "a custom attention's bundle serves every length") {

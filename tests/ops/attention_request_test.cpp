@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "octile/op_signature.h"
 #include "ops/attention_calls.h"
 #include "ops/host/definition.h"
 #include "tests/allocations.h"
@@ -163,6 +164,24 @@ TEST_CASE("lengths, windows and floats leave attention few keys") {
     }
     CHECK(std::ssize(keys) == expected);
   }
+}
+
+TEST_CASE("a signature's unknown extents make pages and a bias agree") {
+  const auto check = [](const std::string& page_size, const std::string& pages, const std::string& bias_keys,
+                        const std::vector<std::string>& options = {}) {
+    INFO(page_size, " ", pages, " ", bias_keys);
+    const ops::Signature signature{"attention",
+                                   {"q=f16[?,100,?,64]", "k=f16[?," + page_size + ",?,64]",
+                                    "page_table=i32[?," + pages + "]", "bias=f32[?,?,1," + bias_keys + "]"},
+                                   options};
+    CHECK_NOTHROW(ops::example_of(signature, Target::named("sm_80")));
+  };
+  for (const char* bias_keys : {"?", "5", "100"}) {
+    check("?", "?", bias_keys);
+    check("3", "?", bias_keys);
+    check("?", "4", bias_keys);
+  }
+  check("16", "10", "?", {"max_seqlen_k=50"});
 }
 
 TEST_CASE("attention on empty input writes whatever has elements") {
