@@ -68,7 +68,17 @@ std::vector<Family> families() {
         {"roundings", [](Tile s) { return s + 8 * (floor(s / 16 + 0.5) + ceil(s / 16 - 0.5) + round_even(s / 16)); },
          [](double s) { return s; }},
         {"casts", [](Tile s) { return cast(cast(s, f16), f32) + 8 * cast(cast(s / 8, i32), f32); },
-         [](double s) { return s; }}}}};
+         [](double s) { return s; }}}},
+      // In each, one link of the chain is flat and another is infinitely steep.
+      {{{"sqrt of 0", [](Tile s) { return s + sqrt(maximum(s * s * s, 0)) / 4; },
+         [](double s) { return s + (std::sqrt(std::max(s * s * s, 0.0)) / 4); }},
+        {"rsqrt of 0", [](Tile s) { return s + tanh(rsqrt(maximum(s - 9, 0))); }, [](double s) { return s + 1; }},
+        {"log of 0", [](Tile s) { return s + exp(log(maximum(s - 9, 0))); }, [](double s) { return s; }},
+        {"log2 of 0", [](Tile s) { return s + exp2(log2(maximum(s - 9, 0))); }, [](double s) { return s; }},
+        {"a quotient by 0", [](Tile s) { return s + exp(-1 / maximum(s - 9, 0)); }, [](double s) { return s; }},
+        {"exp that overflows", [](Tile s) { return s + tanh(exp(s + 200)); }, [](double s) { return s + 1; }},
+        {"a product that overflows", [](Tile s) { return s + tanh(maximum(s, 9) * exp2(s + 200)); },
+         [](double s) { return s + 1; }}}}};
 }
 
 /// Problems that between them have every kernel that runs a user's functions.

@@ -84,11 +84,18 @@ private:
     const auto dx = [&](unsigned i) { return slopes_.lookup(op.getOperand(i)); };
     const auto or_zero = [&](unsigned i) { return dx(i).present() ? dx(i) : cast(0, f32); };
 
-    // The sum of each operand's slope times a partial derivative. One whose slope is 0 adds nothing, even if infinite.
+    // The sum of each operand's slope times a partial derivative. The score's own slope is 1, and literals are finite.
     const auto chain = [&](std::initializer_list<Operand> partials) {
       Tile total;
-      for (const auto [i, partial] : llvm::enumerate(partials))
-        if (dx(i).present()) total = total.present() ? fma(dx(i), partial, total) : dx(i) * partial;
+      for (const auto [i, partial] : llvm::enumerate(partials)) {
+        if (!dx(i).present()) continue;
+        if (partial.kind != Operand::Kind::tile || op.getOperand(i) == function_.getArgument(0)) {
+          total = total.present() ? fma(dx(i), partial, total) : dx(i) * partial;
+        } else {
+          const Tile term = or_flat(dx(i) * partial);
+          total = total.present() ? total + term : term;
+        }
+      }
       return total;
     };
     return llvm::TypeSwitch<mlir::Operation*, Tile>(&op)
@@ -117,9 +124,13 @@ private:
         });
   }
 
+  /// Where one link of the chain is flat, so is the whole, even if another is infinitely steep: sqrt(maximum(s, 0))
+  /// below zero. That hides no score of NaN, since its weight is NaN too.
+  static Tile or_flat(const Tile& slope) { return select(is_nan(slope), 0, slope); }
+
   /// A denominator that has overflowed, as a sigmoid's does far below zero, leaves a quotient that is flat.
   static Tile quotient_slope(const Tile& above, const Tile& below, const Tile& quotient) {
-    return select((quotient == 0) & (abs(below) > 0x1p126), 0, above / below);
+    return select((quotient == 0) & (abs(below) > 0x1p126), 0, or_flat(above / below));
   }
 
   trace::Tracer& tracer_;
