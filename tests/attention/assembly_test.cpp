@@ -141,6 +141,11 @@ TEST_CASE("assembly: no stage spills, on one target of each vendor") {
       check_clean(Target::named(name), {variant, 128, true});
 }
 
+TEST_CASE("assembly: heads that 4 warps cannot share spill nothing on the chip with the fewest registers") {
+  check_clean(Target::named("gfx1100"), {one_pass, 80, true});
+  check_clean(Target::named("gfx1100"), {backward_short, 112, true});
+}
+
 TEST_CASE("assembly: head size 256 fits the targets with the least shared memory") {
   for (const char* name : {"sm_89", "gfx942"})
     for (const Variant& variant : {forward_long, one_pass}) check_fits(Target::named(name), {variant, 256, true});
@@ -157,7 +162,7 @@ TEST_CASE("assembly: every variant, on every target") {
       for (const Variant& variant : variants) {
         for (const int64_t head_size : {128, 64})
           for (const bool causal : {true, false}) check_clean(target, {variant, head_size, causal});
-        for (const int64_t head_size : {32, 96}) check_clean(target, {variant, head_size, true});
+        for (const int64_t head_size : {32, 80, 96, 112}) check_clean(target, {variant, head_size, true});
         if (variant.stages.front() != "head") check_fits(target, {variant, 256, true});
       }
     }

@@ -153,4 +153,37 @@ TEST_CASE("schedules: a head's tiles of keys each meet their own run of queries"
   check_each(problems);
 }
 
+TEST_CASE("schedules: on AMD's chips with 32 lanes, the count of warps follows the head's size") {
+  const auto wanted = [](Device device) {
+    const Target& target = device.target();
+    return target.vendor == Vendor::amd && target.wave_size == 32 && (takes_all(device) || target.name == "gfx1100");
+  };
+  for_each_device_if(wanted, [](Device device) {
+    const Problem base{.queries = 37, .keys = 50, .group = 2, .causal = bottom_right};
+    for (size_t turn = 0; const auto& [head_size, value_size] : {std::pair(40, 40), {128, 112}, {112, 112}, {80, 80}}) {
+      std::vector<Problem> forms(3, base);
+      forms[0].backward_schedule = short_sequences;
+      forms[1].keys = 270;
+      forms[2].backward_schedule = portable;
+      if (!full_run()) forms = {forms[++turn % 3]};
+      for (Problem& problem : forms) {
+        problem.head_size = head_size;
+        problem.value_size = value_size;
+        INFO(problem.describe());
+        CHECK_NOTHROW(Run(device, problem).check());
+      }
+    }
+  });
+}
+
+TEST_CASE("schedules: the tiles that a bias makes smaller") {
+  const Problem head{
+      .queries = 40, .keys = 70, .head_size = 64, .bias = {2, 40, 70}, .backward_schedule = short_sequences};
+  const Problem packed{
+      .batch = 2, .queries = 70, .keys = 40, .head_size = 192, .bias = {40}, .cu_seqlens_q = {0, 30, 70}};
+  const Device device = Device::open("sim:sm_90a");
+  CHECK_NOTHROW(Run(device, head).check());
+  CHECK_NOTHROW(Run(device, packed).check(Passes::forward));
+}
+
 } // namespace octile::test

@@ -115,6 +115,33 @@ TEST_CASE("spills: none with packed sequences, windows, a softcap, sinks or leng
   }
 }
 
+TEST_CASE("spills: none with a bias") {
+  const Target target = Target::named("sm_90a");
+  const auto check = [&](bool packed, const Form& form, const std::vector<std::string>& options) {
+    INFO(fmt::format("{}{}", packed ? "packed " : "", options));
+    const Features features{packed, {fmt::format("bias=bf16[1,16,{0},{0}]", form.length)}, options};
+    check_all(form, ops::trace(signature_of(features, form), target), target);
+  };
+  const std::vector<std::string> causal{"causal=bottom_right"};
+  check(false, {Pass::backward, 82, 64}, causal);
+  check(false, {Pass::backward, 82, 128}, {"window_left=100", "softcap=30"});
+  check(true, {Pass::forward, 128, 256}, causal);
+  if (!full_run()) return;
+  for (const bool packed : {false, true})
+    for (const Form& form : forms({32, 64, 128})) check(packed, form, causal);
+}
+
+TEST_CASE("spills: none with a window on AMD's chips with 32 lanes") {
+  const Features window{false, {}, {"causal=bottom_right", "window_left=100"}};
+  std::vector<Form> all{{Pass::backward, 128, 40}, {Pass::deterministic, 197, 112}, {Pass::deterministic, 4096, 128}};
+  if (full_run()) std::ranges::copy(forms({40, 64, 80, 96, 112, 128}), std::back_inserter(all));
+  for (const char* name : {"gfx1100", "gfx1201"}) {
+    INFO(std::string(name));
+    const Target target = Target::named(name);
+    for (const Form& form : all) check_all(form, ops::trace(signature_of(window, form), target), target);
+  }
+}
+
 // They wrap each kernel in a loop, for a max_seqlen that is too small.
 TEST_CASE("spills: none with packed sequences on any target") {
   const Features packed{true, {}, {"causal=bottom_right"}};

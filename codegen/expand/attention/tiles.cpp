@@ -1,6 +1,7 @@
 #include "codegen/expand/attention/tiles.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "codegen/expand/attention/scores.h"
@@ -9,6 +10,7 @@ namespace octile::codegen::attention {
 namespace {
 
 Tiles swept_forward(const Problem& p, int64_t depth) {
+  if (depth > 128 && p.is_packed() && p.bias.present()) return {.keys = 16, .occupancy = 2, .slots = 2};
   if (depth > 128) return {.occupancy = 2};
   if (!is_lean(p)) return {.keys = depth <= 64 ? 64 : 32, .occupancy = 2, .slots = 2, .held = 1};
   if (depth <= 16) return {.queries = 128, .occupancy = 3, .slots = 2, .held = 1};
@@ -23,8 +25,10 @@ Tiles swept_keys(const Problem& p, Pass pass, int64_t depth) {
   if (depth > 128) return {.warps = 8, .slots = 2, .score_columns = 4, .gradient_columns = 4, .dq_columns = 4};
   // A chip that was swept takes whole heads in the hopper schedule, so their sizes here are only those that do not
   // spill.
+  if (pass == Pass::head && depth == 64 && p.bias.present())
+    return {.queries = 16, .keys = 32, .occupancy = 2, .slots = 2, .gradient_columns = 2, .dq_columns = 4};
   if (depth > 64 && (pass == Pass::head || (p.is_packed() && !is_lean(p))))
-    return {.queries = pass == Pass::head && p.is_packed() ? 16 : 32,
+    return {.queries = pass == Pass::head && (p.is_packed() || (p.bias.present() && p.softcap)) ? 16 : 32,
             .keys = 32,
             .occupancy = 2,
             .slots = 2,
@@ -63,21 +67,40 @@ Tiles swept(const Problem& p, Pass pass, int64_t depth) {
   }
 }
 
+/// Warps that share out the columns of dq, dk and dv take equal counts of blocks of 16. So 4 warps would each hold all
+/// of a head of 80 or 112. Gives the fewest warps that leave each no more than with a head of 128, or else the least.
+int warps_for_columns(const Problem& p) {
+  const auto held = [&](int warps) {
+    const auto share = [&](int64_t depth) { return depth / 16 / std::gcd(depth / 16, warps); };
+    return std::max<int64_t>((2 * share(p.depth())) + share(p.value_depth()), 6);
+  };
+  return std::ranges::min({4, 5, 6, 7, 8}, {}, held);
+}
+
 /// No sweep stands behind these. They are the first sizes that were found not to spill. On AMD's chips with 32 lanes, a
 /// wave has a quarter of the registers that it has on the others.
-Tiles modest(const Target& target, Pass pass, int64_t depth) {
+Tiles modest(const Problem& p, Pass pass, int64_t depth) {
+  const Target& target = *p.target;
   const bool cramped = target.vendor == Vendor::amd && depth > (target.wave_size == 32 ? 16 : 128);
   switch (pass) {
   case Pass::decode:
     return {.queries = 16, .keys = 16, .warps = cramped ? 4 : 1, .slots = 2};
   case Pass::keys:
   case Pass::head:
-    if (cramped) return {.queries = 16, .keys = depth <= 64 ? 32 : 16, .gradient_columns = 4, .dq_columns = 4};
+    if (cramped) {
+      // The stage `whole` also has blocks of 64 queries. More than 4 waves of 64 lanes would each get fewer registers.
+      const int warps = p.stage == AttentionStage::whole || target.wave_size == 64 ? 4 : warps_for_columns(p);
+      return {
+          .queries = 16, .keys = depth <= 64 ? 32 : 16, .warps = warps, .gradient_columns = warps, .dq_columns = warps};
+    }
     if (depth > 64 && (depth < 128 || pass == Pass::head)) // These take more scalar registers, or more memory.
       return {.queries = 32, .keys = 32, .score_columns = 2, .gradient_columns = 2, .dq_columns = 2};
     return {.queries = depth <= 64 ? 32 : 16, .slots = 2, .dq_columns = 4};
   default:
-    return {.keys = cramped ? 16 : 32, .slots = cramped || pass == Pass::forward ? 1 : 2};
+    // With 32 queries, two warps share the columns of each row of dq.
+    return {.queries = pass == Pass::queries && cramped && target.wave_size == 32 && p.depth() >= 128 ? 32 : 64,
+            .keys = cramped ? 16 : 32,
+            .slots = cramped || pass == Pass::forward ? 1 : 2};
   }
 }
 
@@ -119,7 +142,7 @@ Tiles portable_tiles(const Problem& p, Pass pass) {
   const Target& target = *p.target;
   const int64_t depth = std::max(p.depth(), p.value_depth());
   const bool is_swept = target.vendor == Vendor::nvidia && p.stage != AttentionStage::bias;
-  Tiles t = is_swept ? swept(p, pass, depth) : modest(target, pass, depth);
+  Tiles t = is_swept ? swept(p, pass, depth) : modest(p, pass, depth);
   // Only a pipe that runs ahead can look its pages up ahead.
   const int least_slots = p.page_table.present() ? 2 : 1;
   t.slots = std::max(t.slots, least_slots);
