@@ -14,8 +14,8 @@ namespace {
 using Functions = std::function<AttentionFunctions(Builder&)>;
 
 /// A Kernel's body does not see its Call, so one more constant says which of the op's tensors are there.
-Kernel kernel_of(std::string name, Direction direction, Functions functions) {
-  return {std::move(name), [direction, functions = std::move(functions)](Builder& k) {
+Kernel kernel_of(std::string name, Direction direction, Functions functions, Where where) {
+  return {std::move(name), [direction, where, functions = std::move(functions)](Builder& k) {
             const AttentionDescription description = declare_description(k);
             const Presence present(static_cast<uint64_t>(k.constant("tensors")));
             AttentionArguments arguments = declare_attention(k, direction, description, present, Extents::chosen);
@@ -23,9 +23,9 @@ Kernel kernel_of(std::string name, Direction direction, Functions functions) {
             arguments.score = std::move(score);
             arguments.mask = std::move(mask);
             if (direction == Direction::forward)
-              octile::attention(arguments);
+              octile::attention(arguments, where);
             else
-              octile::attention_backward(arguments);
+              octile::attention_backward(arguments, where);
           }};
 }
 
@@ -116,11 +116,11 @@ struct CustomAttention::State {
   Kernel backward;
 };
 
-CustomAttention::CustomAttention(std::string name, std::function<AttentionFunctions(Builder&)> functions) {
+CustomAttention::CustomAttention(std::string name, std::function<AttentionFunctions(Builder&)> functions, Where where) {
   if (!functions)
     throw UsageError(fmt::format("{}: the function is empty; pass one that returns the score and the mask", name));
-  Kernel backward = kernel_of(name + "_backward", Direction::backward, functions);
-  state_ = std::make_shared<State>(kernel_of(std::move(name), Direction::forward, std::move(functions)),
+  Kernel backward = kernel_of(name + "_backward", Direction::backward, functions, where);
+  state_ = std::make_shared<State>(kernel_of(std::move(name), Direction::forward, std::move(functions), where),
                                    std::move(backward));
 }
 

@@ -20,11 +20,16 @@ void trace_function(Tracer& tracer, mlir::Region& region, DType result, const Sc
     Place place;
     for (const auto member : oct::place_members) place.*member = argument(i32);
 
-    const mlir::Value value = tracer.unwrap(function(score, place), where);
+    const auto refuse = [&](std::string_view given) {
+      fail(where, "{}: the {} function gives {}; return {}", std::string_view(tracer.kernel.getSymName()),
+           result == f32 ? "score" : "mask", given, result == f32 ? "one number" : "one comparison");
+    };
+    const Tile returned = function(score, place);
+    if (!returned.present()) refuse("an absent tile");
+    const mlir::Value value = tracer.unwrap(returned, where);
     const DType dtype = oct::dtype_of(value);
     if (oct::is_tile(value) || (dtype == boolean) != (result == boolean))
-      fail(where, "attention: the {} function gives {}{}; return {}", result == f32 ? "score" : "mask", name_of(dtype),
-           oct::describe(oct::shape_of(value)), result == f32 ? "one number" : "one comparison");
+      refuse(fmt::format("{}{}", name_of(dtype), oct::describe(oct::shape_of(value))));
     tracer.create<oct::YieldOp>(where, tracer.cast(value, result, where));
   });
 }

@@ -35,7 +35,8 @@ concept AttentionPass = std::same_as<Pass, Attention> || std::same_as<Pass, Atte
 /// A call's extra Tensors, numbers and Constants are each taken in the order in which `functions` declares them.
 class OCTILE_API CustomAttention {
 public:
-  CustomAttention(std::string name, std::function<AttentionFunctions(Builder&)> functions);
+  CustomAttention(std::string name, std::function<AttentionFunctions(Builder&)> functions,
+                  Where where = Where::current());
 
   template <AttentionPass Pass, class... Extras>
   void operator()(const Stream& stream, const Pass& args, const Extras&... extras) const {
