@@ -93,6 +93,9 @@ bool fills(Extents accessed, Extents shared);
 /// The role that an op is in, or null.
 mlir::Region* role_of(mlir::Operation* op);
 
+/// Whether a kernel with roles can have this op only inside one. The ops in its regions are not looked at.
+bool needs_role(mlir::Operation* op);
+
 /// With the count of roles, it gives the block's warps.
 int first_warp_of(RolesOp op, size_t role);
 

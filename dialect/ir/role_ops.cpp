@@ -40,14 +40,11 @@ LogicalResult verify_sizes(RolesOp op) {
   return success();
 }
 
-/// Folding may move a constant tile out of its role.
 LogicalResult verify_surroundings(RolesOp op) {
   if (op->getNextNode() != nullptr) return op->getNextNode()->emitOpError("comes after the roles; move it into one");
   const auto check = [&](Operation* other) -> WalkResult {
     if (other == op) return WalkResult::skip();
-    if (isa<StoreOp, AtomicOp, SharedOp, CopyOp, WriteOp, FrontOp, PopOp, TakeTurnOp, PrefetchOp>(other) ||
-        llvm::any_of(other->getOperands(), is_tile) ||
-        (!isa<arith::ConstantOp>(other) && llvm::any_of(other->getResults(), is_tile)))
+    if (needs_role(other))
       return other->emitOpError("stands outside the roles, where only scalars, views and pipes can; move it into one");
     return WalkResult::advance();
   };
@@ -106,6 +103,13 @@ Region* role_of(Operation* op) {
   for (; op->getParentOp() != nullptr; op = op->getParentOp())
     if (isa<RolesOp>(op->getParentOp())) return op->getParentRegion();
   return nullptr;
+}
+
+// Folding may move a constant tile out of its role.
+bool needs_role(Operation* op) {
+  return isa<StoreOp, AtomicOp, SharedOp, CopyOp, WriteOp, FrontOp, PopOp, TakeTurnOp, PrefetchOp>(op) ||
+         llvm::any_of(op->getOperands(), is_tile) ||
+         (!isa<arith::ConstantOp>(op) && llvm::any_of(op->getResults(), is_tile));
 }
 
 int first_warp_of(RolesOp op, size_t role) {

@@ -231,6 +231,38 @@ TEST_CASE("custom: what has no derivative is refused by the backward pass alone"
   });
 }
 
+TEST_CASE("custom: functions may capture what was reduced from a tile, though not on the hopper schedule") {
+  const CustomAttention custom("reduced", [](Builder& k) {
+    const Tile gain = sum(load(k.input("gains", {2})));
+    return AttentionFunctions{.score = [=](Tile score, const Place&) { return score * gain; }};
+  });
+  const Device device = Device::open("sim:sm_90a");
+  const Array array(device, f32, {2}, std::vector<float>{0.25, 0.5});
+  const Tensor gains = array;
+  const Problem base{
+      .queries = 40, .keys = 50, .head_size = 16, .score = [](double score, const Position&) { return 0.75 * score; }};
+  std::vector<Problem> problems(3, base);
+  problems[1].keys = 270;
+  problems[2].type = e4m3fn;
+  problems[2].cache = e4m3fn;
+  problems[0].schedule = problems[0].backward_schedule = AttentionSchedule::short_sequences;
+  for (const Problem& problem : problems) {
+    INFO(problem.describe());
+    Run run(device, problem);
+    use(run, custom, gains);
+    CHECK_NOTHROW(run.check());
+  }
+
+  Problem named = base;
+  named.schedule = named.backward_schedule = AttentionSchedule::hopper;
+  Run run(device, named);
+  use(run, custom, gains);
+  for (const std::string& message : {usage_error_of([&] { run.forward(); }),
+                                     usage_error_of([&] { custom(device.stream(), run.backward_arguments(), gains); })})
+    CHECK_MESSAGE(message.find("the hopper schedule lets the rest of the kernel use only scalars") != std::string::npos,
+                  message);
+}
+
 TEST_CASE("custom: the tile language's op, with each pass in one launch") {
   const Kernel kernel("whole", [](Builder& k) {
     const Dim batch = k.dim("batch");

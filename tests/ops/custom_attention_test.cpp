@@ -79,4 +79,36 @@ TEST_CASE("a custom attention refuses wrong extras, and whatever the op does") {
   CHECK(usage_error_of([] { ops::CustomAttention("none", {}); }).starts_with("none: the function is empty"));
 }
 
+TEST_CASE("the hopper schedule is refused in a bundle for a chip that lacks it") {
+  const ops::CustomAttention custom("plain", [](Builder&) { return ops::AttentionFunctions{}; });
+  Ramp ramp(Device::open("sim:sm_90a"), 20, 5);
+  ops::Attention args = ramp.forward();
+  args.schedule = AttentionSchedule::hopper;
+  const std::string message = usage_error_of([&] {
+    BundleBuilder builder({"sim:sm_80"});
+    custom.add_to(builder, args);
+    builder.build();
+  });
+  CHECK_MESSAGE(message.find("the hopper schedule needs sm_90a; use auto or portable") != std::string::npos, message);
+}
+
+TEST_CASE("a function that gives the wrong type is blamed on its custom attention") {
+  const Device device = Device::open("sim:sm_90a");
+  Ramp ramp(device, 20, 5);
+  const auto check = [&](const ops::AttentionFunctions& functions, const std::string& cause) {
+    const auto give = [&](Builder&) { return functions; };
+    const std::string line = "custom_attention_test.cpp:" + std::to_string(__LINE__ + 1);
+    const ops::CustomAttention custom("mine", give);
+    const std::string forward = usage_error_of([&] { custom.prepare(device, ramp.forward()); });
+    CHECK_MESSAGE(forward.ends_with(line + ": mine: " + cause), forward);
+    const std::string backward = usage_error_of([&] { custom.prepare(device, ramp.backward()); });
+    CHECK_MESSAGE(backward.ends_with(line + ": mine_backward: " + cause), backward);
+  };
+  check({.mask = [](const Place& at) { return at.key & 1; }}, "the mask function gives i32[]; return one comparison");
+  check({.score = [](Tile score, const Place&) { return score > 0; }},
+        "the score function gives bool[]; return one number");
+  check({.score = [](Tile, const Place&) { return Tile(); }},
+        "the score function gives an absent tile; return one number");
+}
+
 } // namespace octile::test

@@ -66,12 +66,21 @@ Problem problem_of(trace::Tracer& tracer, mlir::Operation* op) {
   return p;
 }
 
+attention::Besides besides(mlir::Operation* op) {
+  const auto look = [&](mlir::Operation* other) {
+    if (other == op) return mlir::WalkResult::skip();
+    return oct::needs_role(other) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  const bool found = op->getBlock()->walk<mlir::WalkOrder::PreOrder>(look).wasInterrupted();
+  return found ? attention::Besides::tiles : attention::Besides::scalars;
+}
+
 } // namespace
 
 void expand_attention(trace::Tracer& tracer, mlir::Operation* op) {
   const Problem p = problem_of(tracer, op);
   Builder k(tracer);
-  attention::run_stage(k, p);
+  attention::run_stage(k, p, {}, besides(op));
 }
 
 } // namespace octile::codegen

@@ -2,6 +2,7 @@
 
 #include "codegen/expand/attention/hopper.h"
 #include "codegen/expand/attention/portable.h"
+#include "octile/error.h"
 
 namespace octile::codegen::attention {
 namespace {
@@ -9,8 +10,9 @@ namespace {
 using Stage = void (*)(Builder&, const Problem&, const Tiles&);
 
 /// What the hopper schedule lacks for this problem, if anything.
-std::string_view hopper_lacks(const Problem& p) {
+std::string_view hopper_lacks(const Problem& p, Besides besides) {
   if (!p.target->has(Feature::warpgroups)) return "needs sm_90a";
+  if (besides == Besides::tiles) return "lets the rest of the kernel use only scalars, but it has a tile or a store";
   if (p.bias.present()) return "takes no bias";
   if (p.page_table.present()) return "takes no pages";
   if (!is_fp8(p.q.dtype())) return is_fp8(p.k.dtype()) ? "takes FP8 keys only with FP8 queries" : "";
@@ -21,10 +23,10 @@ std::string_view hopper_lacks(const Problem& p) {
 }
 
 /// Only the portable schedule skips what a mask function hides, and moves rows that are not aligned at some speed.
-bool takes_hopper(Builder& k, const Problem& p) {
-  const std::string_view lacks = hopper_lacks(p);
+bool takes_hopper(const Problem& p, Besides besides) {
+  const std::string_view lacks = hopper_lacks(p, besides);
   if (p.schedule == AttentionSchedule::hopper) {
-    k.require(lacks.empty(), "the hopper schedule " + std::string(lacks) + "; use auto or portable");
+    if (!lacks.empty()) throw UsageError("the hopper schedule " + std::string(lacks) + "; use auto or portable");
     return true;
   }
   return p.schedule == AttentionSchedule::automatic && lacks.empty() &&
@@ -33,9 +35,9 @@ bool takes_hopper(Builder& k, const Problem& p) {
 
 } // namespace
 
-void run_stage(Builder& k, const Problem& p, const std::optional<Tiles>& tiles) {
+void run_stage(Builder& k, const Problem& p, const std::optional<Tiles>& tiles, Besides besides) {
   const auto run = [&](Pass pass, Stage portable, Stage hopper = nullptr) {
-    const bool has_roles = hopper != nullptr && (tiles ? tiles->has_roles : takes_hopper(k, p));
+    const bool has_roles = hopper != nullptr && (tiles ? tiles->has_roles : takes_hopper(p, besides));
     if (has_roles)
       hopper(k, p, tiles ? *tiles : hopper_tiles(p, pass));
     else
