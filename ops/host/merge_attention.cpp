@@ -63,17 +63,27 @@ Tensors checked_inputs(const Checker& check) {
   return {first, unpadded_lse(check, lse_a, out_a), check[out_b], unpadded_lse(check, lse_b, out_a)};
 }
 
+bool is_same(const Tensor& a, const Tensor& b) {
+  const auto equal = [&](const auto& one, const auto& other) {
+    return std::equal(one.begin(), one.begin() + a.rank, other.begin());
+  };
+  return a.data == b.data && a.dtype == b.dtype && a.rank == b.rank && equal(a.shape, b.shape) &&
+         equal(a.strides, b.strides);
+}
+
 void submit(std::span<const Tensor> given, LseBase base, const CallSink& sink) {
   const Checker check(spec, given);
   check.choice("lse_base", base, lse_base_names);
   Tensors tensors = checked_inputs(check);
   check.wide_float(out);
   check.shape_of(out, out_a);
-  if (check.has(lse)) check.exactly(lse, tensors[lse_a], out_a);
+  // In place, it has the padding of lse_a, which is left as it is.
+  const bool lse_in_place = is_same(check[lse_a], check[lse]);
+  if (check.has(lse) && !lse_in_place) check.exactly(lse, tensors[lse_a], out_a);
   if (check[out].elements() == 0) return;
 
   tensors[out] = check[out];
-  tensors[lse] = check[lse];
+  tensors[lse] = lse_in_place ? tensors[lse_a] : check[lse];
   if (check[out].rank == 3)
     for (Tensor& tensor : tensors)
       if (tensor) tensor = with_rank(tensor, tensor.rank + 1);

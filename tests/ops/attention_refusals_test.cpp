@@ -195,6 +195,7 @@ TEST_CASE("refused: merge_attention") {
   CHECK(refusal(merge, "out_b=f16[2,4,3,8]").ends_with("pass out_b with the shape [2, 5, 3, 8]"));
   CHECK(refusal(merge, "lse_b=f32[2,5,3]").ends_with("pass lse_b as f32[2, 3, 5], or with a longer last axis"));
   CHECK(refusal(merge, "lse=f32[2,3,6]").ends_with("pass lse as f32[2, 3, 5]"));
+  CHECK(refusal(merge, "lse_a=f32[2,3,6] lse=f32[2,3,6]").ends_with("pass lse as f32[2, 3, 5]"));
   CHECK(refusal(merge, "to=bf16") == "out is f16, but to is bf16; pass out as bf16, or set to to f16");
 }
 

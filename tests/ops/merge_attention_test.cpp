@@ -118,4 +118,25 @@ TEST_CASE("merge_attention works in place, on packed tensors, and with no lse") 
   });
 }
 
+TEST_CASE("merge_attention works in place on a padded lse, and leaves the padding") {
+  for_each_main_device([](Device device) {
+    const Sizes s{2, 23, 3, 72};
+    constexpr int64_t padding = 9;
+    const Part a(device, f16, s, padding, 3, 3);
+    const Part b(device, f16, s, 0, 4, 4);
+    ops::merge_attention(device.stream(), {a.out, a.lse, b.out, b.lse, a.out, a.lse});
+
+    std::vector<float> logs;
+    int64_t written_padding = 0;
+    for (int64_t at = 0; const float log : a.lse.read()) {
+      if (at++ % (s.queries + padding) < s.queries)
+        logs.push_back(log);
+      else if (!std::isnan(log))
+        ++written_padding;
+    }
+    CHECK(written_padding == 0);
+    check_merged(s, a, b, LseBase::e, a.out, Array(device, f32, {s.batch, s.heads, s.queries}, logs));
+  });
+}
+
 } // namespace octile::test
