@@ -86,19 +86,22 @@ inline constexpr int count = 18;
 /// The unnamed slots that follow are for the extra tensors of a CustomAttention.
 using AttentionSlots = std::array<TensorSlot, max_tensors>;
 
+constexpr TensorSlot workspace_part(std::string_view name) { return {.name = name, .in_workspace = true}; }
+
 // The alignment of lse and page_table follows the lengths, which must not multiply the variants.
 // clang-format off
 inline constexpr AttentionSlots forward_slots{{
     {"q"}, {"k"}, {"v"}, {"out"}, {"lse", -1, true}, {"bias"}, {"sinks"}, {"cu_seqlens_q"}, {"cu_seqlens_k"}, {"seqlens_k"},
-    {"page_table", -1, true}, {"q_scale"}, {"k_scale"}, {"v_scale"}, {"out_q"}, {"out_scale"}, {"parts"}, {"part_lse"}}};
+    {"page_table", -1, true}, {"q_scale"}, {"k_scale"}, {"v_scale"}, {"out_q"}, {"out_scale"},
+    workspace_part("parts"), workspace_part("part_lse")}};
 inline constexpr AttentionSlots fp8_slots = [] {
   AttentionSlots slots = forward_slots;
-  slots[slot::v_t] = {"v_t"};
+  slots[slot::v_t] = workspace_part("v_t");
   return slots;
 }();
 inline constexpr AttentionSlots backward_slots{{
     {"q"}, {"k"}, {"v"}, {"out"}, {"lse", -1, true}, {"bias"}, {"sinks"}, {"cu_seqlens_q"}, {"cu_seqlens_k"}, {"seqlens_k"},
-    {"dout"}, {"dq"}, {"dk"}, {"dv"}, {"dbias"}, {"dsinks"}, {"row_terms"}, {"dq_sum"}}};
+    {"dout"}, {"dq"}, {"dk"}, {"dv"}, {"dbias"}, {"dsinks"}, workspace_part("row_terms"), workspace_part("dq_sum")}};
 // clang-format on
 
 /// The positions of the scalars, in either pass. A window that is no limit is -1, and the lengths are at least 1.

@@ -16,7 +16,12 @@ template <class... Args>
   throw UsageError(fmt::format("{}: {}", kernel, fmt::format(format, std::forward<Args>(args)...)));
 }
 
+bool in_workspace(const Call& call, size_t position) {
+  return position < call.slots.size() && call.slots[position].in_workspace;
+}
+
 std::string tensor_name(std::span<const TensorUse> uses, const Call& call, size_t position) {
+  if (in_workspace(call, position)) return "workspace";
   if (position < call.slots.size() && !call.slots[position].name.empty()) return std::string(call.slots[position].name);
   if (position < uses.size() && !uses[position].name.empty()) return uses[position].name;
   return fmt::format("tensor {}", position);
@@ -35,7 +40,9 @@ std::string quantity_name(const Artifact& artifact, const Call& call, Quantity q
                      quantity.axis, tensor_name(artifact.tensors, call, quantity.index));
 }
 
-std::string placement(const Tensor& tensor) {
+std::string placement(const Call& call, size_t position) {
+  const Tensor& tensor = call.tensors[position];
+  if (in_workspace(call, position)) return fmt::format("its part at {}", tensor.data);
   return fmt::format("{} at {} with strides [{}]", tensor.describe(), tensor.data,
                      fmt::join(std::span(tensor.strides).first(tensor.rank), ", "));
 }
@@ -75,12 +82,15 @@ void refuse_tensor(std::string_view kernel, const Call& call, size_t position) {
     refuse(kernel, "{} has the unknown type number {}; pass a DType", name, static_cast<int>(tensor.dtype));
   if (std::ranges::any_of(std::span(tensor.shape).first(tensor.rank), [](int64_t extent) { return extent < 0; }))
     refuse(kernel, "{} is {}, with a negative extent; pass extents of 0 or more", name, tensor.describe());
-  refuse(kernel, "{} ({}) spans more memory than any device has; check its shape and strides", name, placement(tensor));
+  refuse(kernel, "{} ({}) spans more memory than any device has; check its shape and strides", name,
+         placement(call, position));
 }
 
 void refuse_address(const Artifact& artifact, const Call& call, size_t position) {
   const Tensor& tensor = call.tensors[position];
   const std::string name = tensor_name(artifact.tensors, call, position);
+  if (tensor.data == nullptr && in_workspace(call, position))
+    refuse(artifact.key.kernel, "the pointer of workspace is null; pass device memory");
   if (tensor.data == nullptr)
     refuse(artifact.key.kernel, "{} is {}, but its pointer is null; pass device memory", name, tensor.describe());
   refuse(artifact.key.kernel, "{} is at {}, but {} elements lie at multiples of {} bytes; pass an aligned pointer",
@@ -93,20 +103,20 @@ void refuse_overlap(const Artifact& artifact, const Call& call, size_t written, 
       overlap == Overlap::yes ? "overlaps" : "has strides too irregular to show that it misses";
   if (written == other) {
     refuse(artifact.key.kernel, "{} ({}) is written, and {} itself; give each of its elements memory of its own", name,
-           placement(call.tensors[written]), verb);
+           placement(call, written), verb);
   }
   refuse(artifact.key.kernel, "{} ({}) is written, and {} {} ({}); give {} memory of its own", name,
-         placement(call.tensors[written]), verb, tensor_name(artifact.tensors, call, other),
-         placement(call.tensors[other]), name);
+         placement(call, written), verb, tensor_name(artifact.tensors, call, other), placement(call, other), name);
 }
 
 void refuse_in_place(const Artifact& artifact, const Call& call, size_t written, size_t other) {
+  if (in_workspace(call, written)) refuse_overlap(artifact, call, written, other, Overlap::yes);
   const std::string name = tensor_name(artifact.tensors, call, written);
   const std::string other_name = tensor_name(artifact.tensors, call, other);
   refuse(artifact.key.kernel,
          "{0} overlaps {1}: both are {2}, and {0} cannot be written in place of {1}; give {0} "
          "memory of its own",
-         name, other_name, placement(call.tensors[written]));
+         name, other_name, placement(call, written));
 }
 
 void refuse_guard(const Artifact& artifact, const Call& call, const Guard& guard, int64_t value, int64_t minus) {

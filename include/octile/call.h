@@ -28,8 +28,9 @@ struct Scalar {
 /// What a library op says of one tensor position before any kernel is traced.
 struct TensorSlot {
   std::string_view name;
-  int in_place_of = -1;    ///< The position of the one input that this output may be identical to.
-  bool by_element = false; ///< The kernel gains nothing from its alignment, so its class has that of one element.
+  int in_place_of = -1;      ///< The position of the one input that this output may be identical to.
+  bool by_element = false;   ///< The kernel gains nothing from its alignment, so its class has that of one element.
+  bool in_workspace = false; ///< The op cut it from the workspace, which is the only name that its caller knows.
 };
 
 /// The arguments of one launch. Each kind has its own positions, from 0. A Call owns nothing.

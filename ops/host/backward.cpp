@@ -30,7 +30,9 @@ constexpr auto layer_specs = joined(input_specs, mean_spec, output_specs);
 constexpr std::array option_specs{weight_offset_option, gate_option(Gate::none)};
 
 /// The workspace's slot stays empty, and its three parts follow it.
-constexpr std::array<TensorSlot, 3> part_slots{{{"dweight_parts"}, {"dbias_parts"}, {"row_sums"}}};
+constexpr std::array<TensorSlot, 3> part_slots{{{.name = "dweight_parts", .in_workspace = true},
+                                                {.name = "dbias_parts", .in_workspace = true},
+                                                {.name = "row_sums", .in_workspace = true}}};
 constexpr auto rms_slots = joined(slots_of(rms_specs), part_slots);
 constexpr auto layer_slots = joined(slots_of(layer_specs), part_slots);
 

@@ -203,8 +203,23 @@ TEST_CASE("refused: an output of attention that shares memory") {
   CHECK(names_both(refusal_of_overlap(dense, "out", "q"), "out ", " q"));
   CHECK(names_both(refusal_of_overlap(backward, "dv", "dk"), "dv", "dk"));
   CHECK(names_both(refusal_of_overlap(backward, "dq", "q"), "dq", " q"));
-  CHECK(names_both(refusal_of_overlap(backward, "workspace", "dq"), "row_terms", "dq"));
   CHECK(names_both(refusal_of_overlap(merge, "lse", "lse_b"), "lse ", "lse_b"));
+}
+
+TEST_CASE("refused: a workspace that shares memory, or has none, by that name") {
+  const std::string in_fp8 = "attention q=e4m3fn[2,20,4,16] k=e4m3fn[2,24,2,16] v=e4m3fn[2,24,2,16]";
+  for (const std::string& call : {paged, in_fp8, backward}) {
+    const std::string message = refusal_of_overlap(call, "workspace", "k");
+    INFO(message);
+    CHECK(message.starts_with("workspace (its part at 0x"));
+    CHECK(message.ends_with("give workspace memory of its own"));
+
+    SampleCall sample(call);
+    sample.change("workspace", Tensor(nullptr, i8, {sample["workspace"].shape[0]}));
+    CHECK(usage_error_of([&] {
+            sample.request.launch(sample.device.stream());
+          }).ends_with("the pointer of workspace is null; pass device memory"));
+  }
 }
 
 } // namespace octile::test

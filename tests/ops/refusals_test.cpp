@@ -117,6 +117,11 @@ TEST_CASE("refused: the workspace") {
         "workspace has a stride of 0; pass it with a stride of 1");
   CHECK(sample.change("workspace", Tensor(memory + 2, i8, {2048})).refusal().ends_with("a multiple of 4"));
   CHECK(names_both(sample.change("workspace", Tensor(sample["x"].data, i8, {2048})).refusal(), "workspace", "x"));
+
+  SampleCall backward(plain_backward);
+  const std::string message =
+      backward.change("workspace", Tensor(backward["x"].data, i8, {backward["workspace"].shape[0]})).refusal();
+  CHECK_MESSAGE(message.ends_with("give workspace memory of its own"), message);
 }
 
 TEST_CASE("refused: an option that would be ignored for want of a format") {
