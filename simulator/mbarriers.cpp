@@ -102,7 +102,8 @@ void Mbarriers::report_deadlock(const Op& op, int thread, Word pointer, std::str
   const Mbarrier& object = find(op, thread, pointer);
   throw Fault{thread, op.site,
               fmt::format("deadlock: phase {} of the mbarrier at {} never completes, with {} of {} arrivals and {} "
-                          "bytes pending; match its count to the arrivals, and the bytes expected to those sent{}",
+                          "bytes pending; for a pipe between roles, match the pops to the pushes, and otherwise match "
+                          "its count to the arrivals, and the bytes expected to those sent{}",
                           object.phase, memory_.name_of(object.place), object.pending_arrivals,
                           object.expected_arrivals, object.pending_bytes, others)};
 }

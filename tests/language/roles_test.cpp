@@ -245,6 +245,7 @@ TEST_CASE("the simulator reports roles whose counts of pushes and pops disagree"
       const std::string report = message_of<DeviceError>([&] { count_with(device, columns, pushes, pops); });
       INFO(pushes, " pushes and ", pops, " pops: ", report);
       CHECK(report.find("deadlock") != std::string::npos);
+      CHECK(report.find("match the pops to the pushes") != std::string::npos);
       CHECK(report.find("roles_test.cpp:") != std::string::npos);
     }
   }

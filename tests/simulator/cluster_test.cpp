@@ -355,7 +355,8 @@ TEST_CASE("a wait for a st.async does not order the sender's other accesses") {
 TEST_CASE("an mbarrier that never completes") {
   CHECK(reports(all_reduce(2, 16, relaxed_sync, spin("0")), 4) ==
         "model.cpp:13: probe: block (0, 0, 0), thread 0: deadlock: phase 0 of the mbarrier at byte 0 of shared memory "
-        "in rank 0 never completes, with 0 of 1 arrivals and 4 bytes pending; match its count to the arrivals, and the "
+        "in rank 0 never completes, with 0 of 1 arrivals and 4 bytes pending; for a pipe between roles, match the pops "
+        "to the pushes, and otherwise match its count to the arrivals, and the "
         "bytes expected to those sent. Threads 0 to 15 of rank 0 wait at the mbarrier at model.cpp:13; threads 0 to 15 "
         "of rank 1 wait at the mbarrier at model.cpp:13\n");
   CHECK_SAYS(all_reduce(8, 1024, relaxed_sync, spin("0")).report(8), "0 of 1 arrivals and 8 bytes pending");
