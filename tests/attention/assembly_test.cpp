@@ -86,8 +86,10 @@ std::string matrix_instruction(const Target& target, const Job& job, const std::
       stage == "split" || stage == "bias" || job.variant.name.find("portable") != std::string::npos;
   if (target.has(Feature::warpgroups) && !is_portable) return "wgmma.mma_async.sync.aligned.m64n";
   if (target.vendor == Vendor::nvidia) return fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32", type);
-  if (target.name == "gfx950") return "v_mfma_f32_16x16x32_" + type;
-  if (target.name == "gfx942") return "v_mfma_f32_16x16x16_" + type;
+  // These stages sum only over the head, or over 16 keys.
+  const bool sums_by_16 = job.head_size % 32 != 0 && (stage == "split" || stage == "bias");
+  if (target.name == "gfx950" && !sums_by_16) return "v_mfma_f32_16x16x32_" + type;
+  if (target.name == "gfx950" || target.name == "gfx942") return "v_mfma_f32_16x16x16_" + type;
   if (target.name == "gfx90a") return "v_mfma_f32_16x16x16" + type;
   return "v_wmma_f32_16x16x16_" + type;
 }
