@@ -85,6 +85,7 @@ TEST_CASE("fp8: options") {
   check_all({{.queries = 300, .keys = 150, .causal = top_left, .window_left = 20, .sinks = true},
              {.keys = 300, .softcap = 3, .lse_base = LseBase::two},
              {.softmax_scale = -0.2F},
+             {.keys = 1500, .softmax_scale = 0.7F},
              {.bias = {82, 82}},
              {.queries = 1, .keys = 600},
              {.keys = 100, .page_size = 16},
@@ -140,7 +141,7 @@ TEST_CASE("fp8: a long context counts beside one dominant key") {
 
 TEST_CASE("fp8: scores of any size, that rise or fall along the keys") {
   on_hopper([](Device device) {
-    for (const double scale : {0.3, -0.3, 4e4, -4e4, 1e30}) {
+    for (const double scale : {0.3, -0.3, 3.0, -3.0, 500.0, 4e4, -4e4, 1e30}) {
       INFO("scale ", scale);
       const auto key = [](int64_t j) { return j / 130; };
       const auto value = [](int64_t j) { return 1 + (j / 100); };

@@ -56,7 +56,11 @@ Fp8Softmax::Weights Fp8Softmax::coarse_weights_of(const Tile& scores) const {
   const int64_t rows = scores.shape()[0];
   const Tile by_lane = reshape(transpose(reshape(codes, {rows, -1, 4, 4}), {0, 2, 1, 3}), {rows, 4, -1});
   const Tile largest = bitcast(max(bitcast(by_lane, i32)), f32);
-  return {bitcast(cast(maximum(codes, 0), i8), e4m3fn), {}, !(largest < 127), largest < coarse_code_of(low_weight)};
+  return {bitcast(cast(maximum(codes, 0), i8), e4m3fn),
+          {},
+          !(largest < 127),
+          largest < coarse_code_of(low_weight),
+          largest};
 }
 
 Tile Fp8Softmax::weigh_first(const Tile& scores) {
@@ -74,8 +78,21 @@ Tile Fp8Softmax::weigh_later(const Tile& scores) {
       is_coarse() ? coarse_weights_of(scores) : rounded(exp2(fma(scores, rate_, lift - (origin_ * rate_))));
   Var codes = hoped.codes;
   Var sums = is_coarse() ? Tile(totals_) : hoped.sums;
-  const Tile is_off = hoped.is_too_large | !(abs(origin_ * rate_) < 0x1p18); // Beyond, an offset has too few digits.
-  when_any(is_off | (begins_run & (iota(4) == 0) & hoped.is_low), [&] {
+  const Tile is_huge = !(abs(origin_ * rate_) < 0x1p18); // Its offset has too few digits.
+  Var is_off = hoped.is_too_large | is_huge;
+  Var may_fall = begins_run & (iota(4) == 0) & hoped.is_low;
+  // Where scores vary widely, some row of a warp rises in most tiles. A coarse one's largest code says by how much.
+  if (is_coarse())
+    when_any(is_off | may_fall, [&] {
+      const Tile largest = max(hoped.largest, 1, Keep::dims);
+      const Tile is_far = is_huge | !(largest < 0x1p16);
+      const Tile rises = !is_far & (largest > coarse_code_of(lift + 0.5));
+      values *= move_origin(rises, origin_ + span_of((largest - coarse_code_of(lift)) * 0.125));
+      codes = coarse_weights_of(scores).codes;
+      is_off = is_far;
+      may_fall = may_fall & (largest < coarse_code_of(low_weight));
+    });
+  when_any(is_off | may_fall, [&] {
     const Tile top = max(scores, 1, Keep::dims);
     const Tile falls = begins_run & ((origin_ - top) * rate_ > lift - low_weight);
     const Tile lower = maximum(top + span_of(lift - restored_weight), lowest_origin());

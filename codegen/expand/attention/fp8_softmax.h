@@ -39,7 +39,8 @@ private:
     Tile codes;
     Tile sums; ///< By lane, like totals_ and the rest. Absent if coarse.
     Tile is_too_large;
-    Tile is_low; ///< In every lane of a row that is to come down, and by chance in others.
+    Tile is_low;  ///< In every lane of a row that is to come down, and by chance in others.
+    Tile largest; ///< If coarse, a code before its cut. Where that is negative, it may be any negative one.
   };
 
   bool is_coarse() const { return ones_.present(); }
