@@ -152,8 +152,9 @@ LogicalResult VoteOp::verify() {
     if (!isa<scf::IfOp, arith::SelectOp>(user) || !llvm::all_of(user->getResults(), is_tile))
       return user->emitError("warps may disagree on this condition; let it choose only between tiles");
     const auto check = [&](Operation* inner) -> WalkResult {
-      if (inner == user || (isMemoryEffectFree(inner) && inner->getNumRegions() == 0 && !isa<DotOp>(inner)) ||
-          isa<BarrierOp>(inner))
+      const bool is_voted = isa<scf::IfOp>(inner) && inner->getOperand(0).getDefiningOp<VoteOp>();
+      if (is_voted || (isMemoryEffectFree(inner) && inner->getNumRegions() == 0 && !isa<DotOp>(inner)) ||
+          isa<BarrierOp, VoteOp>(inner))
         return WalkResult::advance();
       return inner->emitError("only some warps may get here; move all but arithmetic out of the when_any");
     };

@@ -34,7 +34,7 @@ def Oct_VoteOp : Oct_Op<"vote"> {
   let summary = "true in each warp that holds a true element, and perhaps in others";
   let description = [{
     It is the one scalar that a block may disagree on. So it only chooses between tiles, in an `arith.select`, or in an
-    `scf.if` that only computes.
+    `scf.if` that only computes, and votes again.
 
         %any = oct.vote %moves : tensor<128x4xi1>
   }];

@@ -47,6 +47,21 @@ TEST_CASE("when_any changes the rows that ask for it, on every target") {
   });
 }
 
+TEST_CASE("when_any may hold another") {
+  for_each_device([](Device device) {
+    for (const Shape& shape : {Shape{64, 32}, Shape{4, 2048}}) {
+      check_rare(device, {with_peaks(shape, {0, 3})}, [](const Tiles& in, const Rarely& rarely) {
+        Var x(in[0]);
+        rarely(x > 50, [&] {
+          x = select(x > 50, x + expand_dims(iota(in[0].shape()[0]), 1), x);
+          rarely(x > 101, [&] { x = select(max(x, 1, Keep::dims) > 101, -x, x); });
+        });
+        return Tiles{x};
+      });
+    }
+  });
+}
+
 TEST_CASE("when_any's body may reduce across warps") {
   for_each_device([](Device device) {
     check_rare(device, {with_peaks({2, 2048}, {1})}, [](const Tiles& in, const Rarely& rarely) {
