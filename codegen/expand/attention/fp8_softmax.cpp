@@ -79,20 +79,7 @@ Tile Fp8Softmax::weigh_later(const Tile& scores) {
   Var codes = hoped.codes;
   Var sums = is_coarse() ? Tile(totals_) : hoped.sums;
   const Tile is_huge = !(abs(origin_ * rate_) < 0x1p18); // Its offset has too few digits.
-  Var is_off = hoped.is_too_large | is_huge;
-  Var may_fall = begins_run & (iota(4) == 0) & hoped.is_low;
-  // Where scores vary widely, some row of a warp rises in most tiles. A coarse one's largest code says by how much.
-  if (is_coarse())
-    when_any(is_off | may_fall, [&] {
-      const Tile largest = max(hoped.largest, 1, Keep::dims);
-      const Tile is_far = is_huge | !(largest < 0x1p16);
-      const Tile rises = !is_far & (largest > coarse_code_of(lift + 0.5));
-      values *= move_origin(rises, origin_ + span_of((largest - coarse_code_of(lift)) * 0.125));
-      codes = coarse_weights_of(scores).codes;
-      is_off = is_far;
-      may_fall = may_fall & (largest < coarse_code_of(low_weight));
-    });
-  when_any(is_off | may_fall, [&] {
+  const auto start_again = [&](const Tile& is_off) {
     const Tile top = max(scores, 1, Keep::dims);
     const Tile falls = begins_run & ((origin_ - top) * rate_ > lift - low_weight);
     const Tile lower = maximum(top + span_of(lift - restored_weight), lowest_origin());
@@ -101,6 +88,16 @@ Tile Fp8Softmax::weigh_later(const Tile& scores) {
     const Weights weights = rounded(exponentials_of(scores));
     codes = weights.codes;
     if (!is_coarse()) sums = weights.sums;
+  };
+  when_any(hoped.is_too_large | is_huge | (begins_run & (iota(4) == 0) & hoped.is_low), [&] {
+    if (!is_coarse()) return start_again(hoped.is_too_large | is_huge);
+    // Where scores vary widely, some row of a warp rises in most tiles. Its largest code says by how much.
+    const Tile largest = max(hoped.largest, 1, Keep::dims);
+    const Tile is_far = is_huge | !(largest < 0x1p16);
+    const Tile rises = !is_far & (largest > coarse_code_of(lift + 0.5));
+    values *= move_origin(rises, origin_ + span_of((largest - coarse_code_of(lift)) * 0.125));
+    codes = coarse_weights_of(scores).codes;
+    when_any(is_far | (begins_run & (largest < coarse_code_of(low_weight))), [&] { start_again(is_far); });
   });
   if (!is_coarse()) totals_ += sums;
 
