@@ -2,7 +2,7 @@
 //
 //                 arrivals                                      waited for by
 //     full        the copy engine's one, or each writer's       front
-//     free        one from each reading warp, at pop            push, which passes at once in the first round
+//     free        one from each reading warp or lane, at pop    push, which passes at once in the first round
 //
 // Such a pipe maps to a variable that holds the place of a role's own end: its slot, and above that its round.
 // A second says whether the tile at the front is known to be there. A look takes some 60 cycles, so a pop starts the
@@ -98,6 +98,10 @@ int warps_of(oct::PipeOp pipe, bool readers) {
   return 1;
 }
 
+/// One lane can free a slot for its warp, once they have met. But ptxas drops that meeting where it is certain, and
+/// compute-sanitizer then reports a race with the next write, if that is a thread's.
+bool is_freed_by_lanes(oct::PipeOp pipe) { return !is_filled_by_boxes(pipe); }
+
 /// Whether a front has waited for the oldest tile on every path to `op`.
 bool has_waited(mlir::Operation* op, mlir::Value pipe) {
   const auto pops = [&](oct::PopOp pop) { return mlir::WalkResult(mlir::failure(pop.getPipe() == pipe)); };
@@ -119,9 +123,10 @@ void in_first_warp(Emitter& e, llvm::function_ref<void()> body) {
 
 void open_channel(Emitter& e, oct::PipeOp pipe) {
   const int writers = is_filled_by_boxes(pipe) ? 1 : warps_of(pipe, false) * e.target.wave_size;
+  const int readers = warps_of(pipe, true) * (is_freed_by_lanes(pipe) ? e.target.wave_size : 1);
   for (const uint32_t slot : llvm::seq(pipe.getSlots())) {
     e.groups()->open_signal(e.b, signal_of(e, pipe, Signal::full, e.b.getInt32(slot)), writers);
-    e.groups()->open_signal(e.b, signal_of(e, pipe, Signal::free, e.b.getInt32(slot)), warps_of(pipe, true));
+    e.groups()->open_signal(e.b, signal_of(e, pipe, Signal::free, e.b.getInt32(slot)), readers);
   }
 }
 
@@ -178,9 +183,13 @@ void emit_receive(Emitter& e, oct::FrontOp op) {
 void emit_release(Emitter& e, oct::PopOp op) {
   End front(e, pipe_of(op.getPipe()));
   if (!has_waited(op, op.getPipe())) front.await_tile();
-  e.groups()->join_lanes(e.b);
-  e.only_if(e.b.CreateIsNull(e.digit(layout::Level::lane, 1, e.target.wave_size)),
-            [&] { e.groups()->arrive(e.b, front.signal(Signal::free)); });
+  const auto arrive = [&] { e.groups()->arrive(e.b, front.signal(Signal::free)); };
+  if (is_freed_by_lanes(pipe_of(op.getPipe()))) {
+    arrive();
+  } else {
+    e.groups()->join_lanes(e.b);
+    e.only_if(e.b.CreateIsNull(e.digit(layout::Level::lane, 1, e.target.wave_size)), arrive);
+  }
   front.advance();
   if (End::looks_ahead(pipe_of(op.getPipe()))) End(e, pipe_of(op.getPipe())).look();
 }
