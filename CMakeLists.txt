@@ -4,6 +4,7 @@ project(Octile VERSION 0.1.0 DESCRIPTION "A JIT generator of tile kernels for NV
 option(OCTILE_RUNTIME_ONLY "Build only liboctile_runtime, which needs no LLVM" OFF)
 option(OCTILE_BUILD_TESTS "Build Octile's tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(OCTILE_INSTALL "Include Octile in cmake --install" ${PROJECT_IS_TOP_LEVEL})
+option(OCTILE_PYTHON "Build the Python package, for the interpreter in Python_EXECUTABLE" OFF)
 
 include(cmake/OctileSettings.cmake)
 include(cmake/OctileBundle.cmake)
@@ -49,6 +50,9 @@ if(NOT OCTILE_RUNTIME_ONLY)
   target_link_libraries(octile PRIVATE
     octile_simulator octile_layout octile_dialect octile_codegen octile_expansions octile_ops_kernels octile_aot)
   add_subdirectory(tools)
+  if(OCTILE_PYTHON)
+    add_subdirectory(python)
+  endif()
 endif()
 
 if(OCTILE_INSTALL)

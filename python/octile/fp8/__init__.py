@@ -1,0 +1,114 @@
+"""A graph pass for inference. It fuses swish norms, residual norms and silu * mul, and feeds linear layers in FP8."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx import GraphModule
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from octile._native import UsageError
+from octile.fp8._rewrite import rewrite as _rewrite
+from octile.fp8._weights import Values, Weights
+from octile.fp8.report import Entry, Report
+
+__all__ = ["Backend", "Entry", "Report", "rewrite"]
+
+Compiler = Callable[..., Callable[..., Any]]
+
+
+def _prepare(weights: Weights, values: Values) -> list[Tensor]:
+    with unset_fake_temporarily(), torch.no_grad():
+        return [tensor for prepared in weights.prepared for tensor in prepared.compute(values)]
+
+
+def rewrite(program: torch.export.ExportedProgram) -> tuple[GraphModule, Report]:
+    """A new module that computes the program, with its weights quantised as they are now. The program is unchanged."""
+    if not isinstance(program, torch.export.ExportedProgram):
+        raise UsageError(f"fp8.rewrite: it was given a {type(program).__name__}; pass what torch.export.export gives")
+    functional = program.run_decompositions({})
+    module, changing = functional.module(), set(functional.graph_signature.buffers_to_mutate.values())
+    held = {node: operator.attrgetter(node.target)(module) for node in module.graph.find_nodes(op="get_attr")}
+    values = {node.name: each for node, each in held.items() if torch.is_tensor(each) and node.target not in changing}
+    entries, weights = _rewrite(module.graph, values)
+
+    nodes = [node for prepared in weights.prepared for node in prepared.nodes]
+    first = next(node for node in module.graph.nodes if node.op != "placeholder")
+    for node, tensor in zip(nodes, _prepare(weights, values), strict=True):
+        module.register_buffer(node.name, tensor)
+        with module.graph.inserting_before(first):
+            node.replace_all_uses_with(module.graph.get_attr(node.name))
+        module.graph.erase_node(node)
+    still_read = {node.target for node in module.graph.find_nodes(op="get_attr")}
+    for path in {node.target for node in held if node.name in weights.used} - still_read:
+        owner, _, name = path.rpartition(".")
+        delattr(module.get_submodule(owner), name)
+    module.recompile()
+    return module, Report(entries)
+
+
+class _WithWeights:
+    """Passes a compiled graph its prepared weights, and prepares them again when one has been changed or replaced."""
+
+    def __init__(self, weights: Weights, places: dict[str, int]) -> None:
+        self._weights, self._places = weights, {name: places[name] for name in weights.used}
+        self._state: list[tuple[int, int]] | None = None
+        self._prepared: list[Tensor] = []
+        self._memory: list[Any] = []
+
+    def inputs(self, given: Sequence[Any]) -> list[Any]:
+        values = {name: given[place] for name, place in self._places.items()}
+        state = [(each.data_ptr(), 0 if each.is_inference() else each._version) for each in values.values()]
+        if state != self._state:
+            self._prepared, self._state = _prepare(self._weights, values), state
+            self._memory = [each.untyped_storage() for each in values.values()]  # No other may get their addresses.
+        return [*given, *self._prepared]
+
+
+def _inductor(module: GraphModule, inputs: list[Any], mode: str | None = None, options: Any = None) -> Any:
+    from torch import _inductor
+
+    return _inductor.compile(module, inputs, (_inductor.list_mode_options(mode) if mode else {}) | (options or {}))
+
+
+class Backend:
+    """For torch.compile(model, backend=Backend()). It rewrites each graph, and hands it to `compiler`.
+
+    `report` grows with each graph. A graph that has to record gradients is left as it is.
+    """
+
+    def __init__(self, compiler: Compiler = _inductor) -> None:
+        self.report = Report()
+        self._compiler = compiler
+
+    def __call__(self, module: GraphModule, inputs: list[Any], **settings: Any) -> Callable[..., Any]:
+        if torch.is_grad_enabled() and any(torch.is_tensor(each) and each.requires_grad for each in inputs):
+            reason = "it records gradients; call the model under torch.no_grad()"
+            self.report.entries.append(Entry("the graph", "all of it", "left", reason=reason))
+            return self._compiler(module, inputs, **settings)
+
+        examples = [node.meta["example_value"] for node in module.graph.find_nodes(op="placeholder")]
+        copies = [each.detach() if torch.is_tensor(each) else each for each in examples]
+        # Some of PyTorch's own ops work in place inside, which shows only once they have been traced.
+        traced = make_fx(module, tracing_mode="symbolic")(*copies)
+        traced = make_fx(torch.func.functionalize(traced), tracing_mode="symbolic")(*copies)
+        given = list(zip(traced.graph.find_nodes(op="placeholder"), inputs, strict=True))
+        written = {
+            node.args[0] for node in traced.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+        }
+        values = {
+            node.name: each for node, each in given if isinstance(each, torch.nn.Parameter) and node not in written
+        }
+        entries, weights = _rewrite(traced.graph, values)
+        traced.recompile()
+        self.report.entries += entries
+
+        supply = _WithWeights(weights, {node.name: place for place, (node, _) in enumerate(given)})
+        first_inputs = supply.inputs(inputs)
+        for prepared in first_inputs[len(inputs) :]:
+            torch._dynamo.mark_static(prepared)
+        compiled = self._compiler(traced, first_inputs, **settings)
+        return lambda *arguments: compiled(*supply.inputs(arguments))

@@ -1,0 +1,89 @@
+"""Linear layers: their one spelling, their FP8 form, and two that share an input as one."""
+
+import torch
+from torch.fx import Graph, Node
+
+from octile.fp8._graph import adder, argument, aten, example, kind_of, same_extents
+from octile.fp8._weights import Weights
+
+_VIEWS = {aten.view, aten.reshape, aten._unsafe_view}
+
+
+def _keeps_rows(view: Node) -> bool:
+    before, after = example(view.args[0]), example(view)
+    return kind_of(view) in _VIEWS and before is not None and same_extents(before.shape[-1:], after.shape[-1:])
+
+
+def respell(graph: Graph, weights: Weights) -> None:
+    """Each product by a fixed matrix becomes aten.linear, without the views that flatten its rows."""
+    for node in list(graph.nodes):
+        bias = None
+        if kind_of(node) in (aten.mm, aten.matmul):
+            x, matrix = node.args[:2]
+        elif kind_of(node) is aten.addmm and all(value == 1 for value in node.kwargs.values()):
+            bias, x, matrix = node.args
+        else:
+            continue
+        if not weights.is_fixed(matrix) or example(matrix).dim() != 2 or example(matrix).dtype != example(node).dtype:
+            continue
+        if bias is not None and not same_extents(example(bias).shape, example(node).shape[-1:]):
+            continue
+        last = node
+        if kind_of(x) in _VIEWS and _keeps_rows(x) and len(node.users) == 1:
+            (user,) = node.users
+            if kind_of(user) in _VIEWS and same_extents(example(user).shape[:-1], example(x.args[0]).shape[:-1]):
+                x, last = x.args[0], user
+        add = adder(graph, last)
+        linear = add(aten.linear.default, x, add(aten.t.default, matrix), bias)
+        linear.meta = dict(last.meta)
+        last.replace_all_uses_with(linear)
+    graph.eliminate_dead_code()
+
+
+def obstacle(linear: Node, weights: Weights) -> str | None:
+    """Why it cannot be in FP8."""
+    weight = argument(linear, 1, "weight")
+    if not weights.is_fixed(weight):
+        return "its weight is not a parameter or a buffer"
+    shape = weights.shape_of(weight)
+    if len(shape) != 2 or any(extent == 0 or extent % 16 for extent in shape):
+        return f"its weight is {list(shape)}, and FP8 products need multiples of 16"
+    return None
+
+
+def to_fp8(linear: Node, codes: Node, scales: Node, format_: torch.dtype, weights: Weights) -> None:
+    add, result = adder(linear.graph, linear), example(linear)
+    weight, bias = argument(linear, 1, "weight"), argument(linear, 2, "bias")
+    columns, depth = weights.shape_of(weight)
+    weight_codes, weight_scales = weights.quantised(weight, format_)
+    factors = (add(aten.reshape.default, codes, [-1, depth]), weight_codes)
+    if result.device.type == "cpu":
+        # Its products take only one scale for each factor.
+        one = add(aten.new_ones.default, scales, [])
+        product = add(aten._scaled_mm.default, *factors, one, one, out_dtype=torch.float32)
+        product = add(aten.mul.Tensor, add(aten.mul.Tensor, product, scales), weight_scales)
+    else:
+        own_bias, bias = (bias, None) if result.dtype == torch.bfloat16 else (None, bias)
+        options = {"out_dtype": torch.bfloat16, "use_fast_accum": True}
+        product = add(aten._scaled_mm.default, *factors, scales, weight_scales, own_bias, **options)
+    if bias is not None:
+        product = add(aten.add.Tensor, product, bias)
+    if result.device.type == "cpu" or result.dtype != torch.bfloat16:
+        product = add(aten._to_copy.default, product, dtype=result.dtype)
+    leading = [add(aten.sym_size.int, codes, axis) for axis in range(result.dim() - 1)]
+    linear.replace_all_uses_with(add(aten.reshape.default, product, [*leading, columns]))
+
+
+def joined(u: Node, v: Node, weights: Weights) -> Node | None:
+    """One layer that gives u and then v, if they are layers on the same input."""
+    if any(kind_of(half) is not aten.linear or len(half.users) > 2 for half in (u, v)) or u.args[0] is not v.args[0]:
+        return None
+    matrices, biases = ([argument(half, *place) for half in (u, v)] for place in ((1, "weight"), (2, "bias")))
+    has_bias = biases != [None, None]
+    if not all(map(weights.is_fixed, matrices + (biases if has_bias else []))):
+        return None
+    add = adder(u.graph, max(u, v))
+    bias = weights.hoisted(add(aten.cat.default, biases)) if has_bias else None
+    both = add(aten.linear.default, u.args[0], add(aten.cat.default, matrices), bias)
+    both.meta = {"val": example(u), "octile_joined": True}  # Only its type, device and rank are read.
+    return both

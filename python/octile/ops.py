@@ -1,0 +1,17 @@
+"""Each op of the library as a function. Its inputs may go by position. Options, and outputs to write, go by keyword.
+
+It gives its one output, or a tuple of them in the order that its help lists. `attention` gives `lse` only if asked.
+"""
+
+from torch import Tensor
+
+from octile import _signatures
+from octile._calls import run as _run
+from octile._table import OPS
+
+__all__ = list(OPS)
+
+globals().update(Tensor=Tensor, _run=_run)
+for _op in OPS.values():
+    exec(compile(_signatures.source(_op), f"<octile.{_op.name}>", "exec"), globals())
+    globals()[_op.name].__doc__ = _op.manual()
