@@ -1,0 +1,68 @@
+"""Octile in Hugging Face Transformers. Importing this registers attn_implementation="octile"."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.masking_utils import sdpa_mask
+
+from octile import dropin, nn
+from octile._calls import run
+from octile._native import UsageError
+
+_RMS_NORMS = ("LlamaRMSNorm", "MistralRMSNorm", "MixtralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm", "Phi3RMSNorm")
+
+
+def attention(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    is_causal: bool | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    **others: Any,
+) -> tuple[Tensor, None]:
+    """Padding and windows come in the mask. With none, several queries are causal from the first key."""
+    if dropout != 0:
+        raise UsageError(f"attention: dropout is {dropout}, which Octile lacks; call model.eval(), or set it to 0")
+    for name in ("output_attentions", "head_mask", "position_bias"):
+        if others.get(name) is not None and others[name] is not False:
+            raise UsageError(f"attention: Octile does not support {name}; use attn_implementation='eager'")
+    named: dict[str, Any] = {"softmax_scale": scaling, "softcap": softcap, "lse": False}
+    if attention_mask is not None:
+        named["bias"] = dropin.as_bias(attention_mask[..., : key.shape[2]], query.dtype)
+    elif query.shape[2] > 1 and (getattr(module, "is_causal", True) if is_causal is None else is_causal):
+        named["causal"] = "top_left"
+    if s_aux is not None:
+        named["sinks"] = s_aux.float()
+    return run("attention", tuple(each.transpose(1, 2) for each in (query, key, value)), named)["out"], None
+
+
+def replace_norms(model: torch.nn.Module) -> int:
+    """Puts Octile's modules, with the same parameters, in the place of the norms that it knows, and counts them."""
+    count = 0
+    for parent in list(model.modules()):
+        for name, old in parent.named_children():
+            new: Any
+            if type(old).__name__ in _RMS_NORMS:
+                new = nn.RMSNorm(old.weight.shape, old.variance_epsilon, device="meta")
+            elif type(old) is torch.nn.RMSNorm:
+                new = nn.RMSNorm(old.normalized_shape, old.eps, device="meta")
+            elif type(old) is torch.nn.LayerNorm:
+                new = nn.LayerNorm(old.normalized_shape, old.eps, device="meta")
+                new.bias = old.bias
+            else:
+                continue
+            new.weight = old.weight
+            setattr(parent, name, new.train(old.training))
+            count += 1
+    return count
+
+
+AttentionInterface.register("octile", attention)
+AttentionMaskInterface.register("octile", sdpa_mask)
