@@ -1,0 +1,192 @@
+"""The FP8 pass: what it finds, what it leaves, and that the model computes the same."""
+
+import pytest
+import torch
+from support import error, noise
+from torch import nn
+from torch.nn import functional
+
+import octile
+
+N = 64
+
+
+class Net(nn.Module):
+    def __init__(self, body, outputs=32):
+        super().__init__()
+        self.body = body
+        self.first, self.other, self.last = nn.Linear(N, N), nn.Linear(N, N), nn.Linear(N, outputs)
+        self.wide = nn.Linear(N, 2 * N, bias=False)
+        self.layer, self.rms, self.own = nn.LayerNorm(N), nn.RMSNorm(N), octile.nn.SwishLayerNorm(N)
+        self.w, self.b = nn.Parameter(torch.randn(N)), nn.Parameter(torch.randn(N))
+        self.matrix = nn.Parameter(torch.randn(N, 32) / 8)
+        for norm in (self.layer, self.rms, self.own):
+            nn.init.normal_(norm.weight)
+
+    def forward(self, x):
+        return self.body(self, self.first(x))
+
+
+def by_hand(m, x):
+    h = x.float()
+    centred = h - h.sum(-1, keepdim=True) / N
+    z = m.b + centred / torch.sqrt((centred * centred).mean(-1, keepdim=True) + 1e-3) * m.w
+    return (h / (1 + torch.exp(-z))).to(x.dtype)
+
+
+def llama_norm(m, x):
+    h = x.float()
+    return m.w * (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + 1e-5)).to(x.dtype)
+
+
+def with_variance(x, correction):
+    return x * torch.sigmoid(
+        (x - x.mean(-1, keepdim=True)) * (x.var(-1, correction=correction, keepdim=True) + 0.1) ** -0.5
+    )
+
+
+def halves(x):
+    u, v = x.chunk(2, -1)
+    return v * functional.silu(u)
+
+
+def residual_stream(m, x):
+    h = x.clone()
+    h += m.other(x)
+    early = h.tanh()
+    return m.last(llama_norm(m, h)) + early[..., :32]
+
+
+def llama_block(m, x):
+    h = llama_norm(m, x + x.flip(0))
+    return m.last(functional.silu(m.first(h)) * m.other(h))
+
+
+SPELLINGS = {
+    "module": ("swish layer_norm", lambda m, x: x * torch.sigmoid(m.layer(x))),
+    "functional": ("swish layer_norm", lambda m, x: functional.layer_norm(x, [N], m.w, m.b, 0.01).sigmoid().mul(x)),
+    "arithmetic": ("swish layer_norm", by_hand),
+    "variance": ("swish layer_norm", lambda m, x: with_variance(x, 0)),
+    "octile": ("swish_layer_norm", lambda m, x: m.own(x)),
+    "rms module": ("swish rms_norm", lambda m, x: x * m.rms(x).sigmoid()),
+    "rms arithmetic": ("swish rms_norm", lambda m, x: llama_norm(m, x).sigmoid() * x),
+    "gemma": ("swish rms_norm", lambda m, x: x * (functional.rms_norm(x, [N]) * (1 + m.w)).sigmoid()),
+    "silu of a norm": ("silu layer_norm", lambda m, x: functional.silu(m.layer(x))),
+    "residual": ("residual + rms_norm", lambda m, x: m.rms(x + m.other(x))),
+    "chunks": ("silu_mul", lambda m, x: halves(m.wide(x))),
+    "slices": ("silu_mul", lambda m, x: (lambda h: h[..., :N] * h[..., :N].sigmoid() * h[..., N:])(m.wide(x))),
+    "two layers": ("silu_mul", lambda m, x: functional.silu(m.first(x)) * m.other(x)),
+}
+
+
+def exported(model, x):
+    return octile.fp8.rewrite(torch.export.export(model, (x,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)))
+
+
+def compiled(model, x):
+    backend = octile.fp8.Backend(lambda module, inputs: module)
+    function = torch.compile(model, backend=backend, fullgraph=True)
+    function(x)
+    return function, backend.report
+
+
+@pytest.fixture(params=[exported, compiled])
+def check(request, device):
+    def run(body, bar, dtype=torch.bfloat16, **options):
+        model = Net(body, **options).to(device, dtype)
+        x = noise(5, 3, N, dtype=dtype, device=device)
+        with torch.no_grad():
+            function, report = request.param(model, x)
+            found, expected = function(x), model(x)
+        assert found.dtype == dtype and error(found, expected) <= bar
+        return report
+
+    return run
+
+
+def summary(report):
+    return [(entry.pattern, entry.outcome, entry.linears) for entry in report.entries]
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_each_spelling_feeds_a_linear_layer_in_fp8(name, check):
+    pattern, body = SPELLINGS[name]
+    assert summary(check(lambda m, x: m.last(body(m, x)), 0.05)) == [(pattern, "fp8", 1)]
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_with_no_linear_layer_it_is_fused_and_computes_the_same(name, check):
+    pattern, body = SPELLINGS[name]
+    assert summary(check(body, 1e-5, torch.float32)) == [(pattern, "fused", 0)]
+
+
+def test_other_users_keep_the_result_and_the_residual(check):
+    def shared(m, x):
+        y = x * m.layer(x).sigmoid()
+        return m.last(y) + y @ m.matrix + y[..., :32]
+
+    report = check(shared, 0.05, torch.float16)
+    assert summary(report) == [("swish layer_norm", "fp8", 2)] and "not a linear layer" in str(report)
+    assert summary(check(residual_stream, 0.05)) == [("residual + rms_norm", "fp8", 1)]
+    assert summary(check(llama_block, 0.1)) == [("residual + rms_norm", "fp8", 1), ("silu_mul", "fp8", 1)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: with_variance(x, 1),
+        lambda m, x: x * m.layer(x).clamp(-50, 50).sigmoid(),
+        lambda m, x: x * (1.702 * x * (x.square().mean(1, keepdim=True) + 1e-5).rsqrt()).sigmoid(),
+        lambda m, x: x * functional.layer_norm(x, [3, N]).sigmoid(),
+        lambda m, x: m.other(x) * m.layer(x).sigmoid(),
+        lambda m, x: (lambda h: functional.silu(h[..., N:]) * h[..., :N])(m.wide(x)),
+    ],
+)
+def test_what_only_looks_alike_is_left(body, check):
+    assert {entry.outcome for entry in check(lambda m, x: m.last(body(m, x)), 1e-2).entries} <= {"left"}
+
+
+def test_the_report_says_why(check):
+    def swish(m, x):
+        return m.last(x * m.layer(x).sigmoid())
+
+    assert "fused (linear" in str(report := check(swish, 1e-2, outputs=10)) and "multiples of 16" in str(report)
+    assert "neither a swish nor a residual" in str(check(lambda m, x: m.last(m.rms(x)), 1e-2))
+    assert "also uses its step" in str(
+        check(lambda m, x: (lambda z: torch.cat((z, x * z.sigmoid())))(m.layer(x)), 1e-2)
+    )
+
+
+def test_a_chip_without_fp8_products_gets_the_fused_op():
+    octile.simulate("sm_80")
+    _, report = exported(Net(lambda m, x: m.last(by_hand(m, x))), noise(5, N, dtype=torch.float32))
+    assert report.count("fused") == 1 and "sm_80 has no FP8 products" in str(report)
+
+
+def test_an_exported_model_holds_its_weights_in_fp8_alone_and_takes_any_batch(device):
+    model = Net(lambda m, x: m.last(by_hand(m, x))).to(device, torch.bfloat16)
+    module, _ = exported(model, noise(5, N, device=device))
+    assert "last.weight" not in module.state_dict() and "last.weight" in model.state_dict()
+    assert [each.shape for each in module.buffers() if each.dtype == torch.float8_e4m3fn] == [(N, 32)]
+    x = noise(17, N, device=device)
+    with torch.no_grad():
+        assert error(module(x), model(x)) < 0.05
+
+
+def test_with_inductor_weights_are_quantised_once_and_again_when_they_change(device, monkeypatch):
+    calls, quantised = [], octile.fp8._weights._quantised
+    monkeypatch.setattr(octile.fp8._weights, "_quantised", lambda *given: calls.append(1) or quantised(*given))
+    model, backend = Net(lambda m, x: m.last(by_hand(m, x))).to(device, torch.bfloat16), octile.fp8.Backend()
+    function = torch.compile(model, backend=backend, fullgraph=True)
+    with torch.no_grad():
+        for rows, changes, count in ((5, False, 1), (5, False, 1), (5, True, 2), (9, False, 3), (12, False, 3)):
+            if changes:
+                model.last.weight.neg_()
+            x = noise(rows, N, device=device)
+            assert error(function(x), model(x)) < 0.05 and len(calls) == count
+
+
+def test_a_graph_that_trains_is_left():
+    model = Net(lambda m, x: m.last(by_hand(m, x)))
+    function, report = compiled(model, x := noise(5, N, dtype=torch.float32))
+    assert torch.equal(function(x), model(x)) and "torch.no_grad()" in str(report)

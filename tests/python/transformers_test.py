@@ -1,0 +1,80 @@
+"""A pretrained Llama-type model with Octile's norms and attention. Without the hub, it has random weights."""
+
+import copy
+import warnings
+
+import pytest
+import torch
+from support import error
+
+import octile
+
+transformers = pytest.importorskip("transformers")
+pytest.importorskip("octile.transformers")
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="module")
+def model_and_prompts():
+    try:
+        model = transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(NAME, padding_side="left")
+    except OSError as failure:
+        warnings.warn(f"{NAME} could not be loaded, so the model has random weights: {failure}", stacklevel=1)
+        sizes = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4, "num_key_value_heads": 2}
+        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=500, num_hidden_layers=2, **sizes))
+        mask = torch.arange(20) >= torch.tensor([[0], [12]])
+        return model.eval(), {"input_ids": torch.randint(500, (2, 20)), "attention_mask": mask.long()}
+    prompts = [
+        "The river rises in the hills, and after a long way through the plain it comes at last to the",
+        "Two and two are",
+    ]
+    return model, dict(tokenizer(prompts, return_tensors="pt", padding=True))
+
+
+@torch.no_grad()
+def test_logits_are_as_near_to_f32_as_the_models_own_in_f16(model_and_prompts, device):
+    exact, prompts = model_and_prompts
+    usual = copy.deepcopy(exact).to(device, torch.float16)
+    own = copy.deepcopy(usual)
+    own.set_attn_implementation("octile")
+    assert octile.transformers.replace_norms(own) == 2 * exact.config.num_hidden_layers + 1
+
+    def logits(model):
+        """Of a prompt with no mask, of a padded batch, and of ten steps that read the cache."""
+        given = {name: each.to(model.device) for name, each in prompts.items()}
+        tokens = given["input_ids"][:1]
+        cache = model(tokens[:, :-10], use_cache=True).past_key_values
+        steps = torch.cat([model(token, past_key_values=cache).logits for token in tokens[:, -10:].split(1, 1)])
+        return [
+            each.cpu() for each in (model(tokens).logits, model(**given).logits[given["attention_mask"] == 1], steps)
+        ]
+
+    before = sum(octile.counters().values())
+    for found, usually, expected in zip(logits(own), logits(usual), logits(exact), strict=True):
+        assert error(found, expected) < 2 * error(usually, expected) + 1e-4
+    assert sum(octile.counters().values()) >= before + 4
+
+
+@torch.no_grad()
+def test_the_fp8_pass_finds_each_layers_norms_and_gate():
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2, "num_hidden_layers": 2}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=100, use_cache=False, **sizes)).eval()
+    tokens = torch.randint(100, (1, 12))
+    module, report = octile.fp8.rewrite(torch.export.export(model, (tokens,)))
+    layer = [("residual + rms_norm", "fp8", 1), ("silu_mul", "fp8", 1)]
+    expected = [
+        ("rms_norm", "left", 0),
+        *layer,
+        ("residual + rms_norm", "fp8", 3),
+        *layer,
+        ("residual + rms_norm", "fused", 0),
+    ]
+    assert [(entry.pattern, entry.outcome, entry.linears) for entry in report.entries] == expected
+    assert error(module(tokens).logits, model(tokens).logits) < 0.05
+
+
+def test_dropout_is_refused():
+    with pytest.raises(octile.UsageError, match="dropout"):
+        octile.transformers.attention(None, *torch.zeros(3, 1, 1, 4, 8), None, dropout=0.1)
