@@ -175,7 +175,7 @@ nb::dict Request::run() {
   }
   check(status);
   // Autograd then refuses a backward pass that saved what they held.
-  if (overwritten.size() > 0) torch().increment_version(overwritten);
+  if (!overwritten.empty()) torch().increment_version(overwritten);
   return results;
 }
 

@@ -78,7 +78,7 @@ bool is_negated(nb::handle tensor, const DLTensor& view) {
 }
 
 std::optional<DLTensor> view_of(nb::handle tensor) {
-  DLTensor view{};
+  DLTensor view{.device = {kDLCPU, 0}};
   if (connected.exchange->dltensor_from_py_object_no_sync(tensor.ptr(), &view) != 0) return std::nullopt;
   return view;
 }

@@ -33,7 +33,7 @@ Tile in_product_order(const Tile& tile) {
 }
 
 Fp8Softmax::Fp8Softmax(const Scoring& scoring, const Rows& rows, const Tiles& tiles, Shared ones)
-    : RunningSoftmax(scoring, rows, lift), run_tiles_(longest_run / tiles.keys), ones_(std::move(ones)),
+    : RunningSoftmax(scoring, rows, lift), run_tiles_(longest_run / tiles.keys), ones_(ones),
       settled_(tiles.held > 0 ? Shared() : Shared(by_lanes(values).shape(), f32)), held_(Tile(values)),
       settled_origin_(origin_), has_settled_(cast(false, boolean)), is_settled_(has_settled_), left_(cast(0, i32)) {}
 
