@@ -1,5 +1,8 @@
 """The FP8 pass: what it finds, what it leaves, and that the model computes the same."""
 
+import gc
+import weakref
+
 import pytest
 import torch
 from support import error, noise
@@ -75,6 +78,7 @@ SPELLINGS = {
     "residual": ("residual + rms_norm", lambda m, x: m.rms(x + m.other(x))),
     "chunks": ("silu_mul", lambda m, x: halves(m.wide(x))),
     "slices": ("silu_mul", lambda m, x: (lambda h: h[..., :N] * h[..., :N].sigmoid() * h[..., N:])(m.wide(x))),
+    "from the end": ("silu_mul", lambda m, x: (lambda h: functional.silu(h[..., :-N]) * h[..., -N:])(m.wide(x))),
     "two layers": ("silu_mul", lambda m, x: functional.silu(m.first(x)) * m.other(x)),
 }
 
@@ -131,6 +135,62 @@ def test_other_users_keep_the_result_and_the_residual(check):
     assert summary(check(llama_block, 0.1)) == [("residual + rms_norm", "fp8", 1), ("silu_mul", "fp8", 1)]
 
 
+def swish(m, x):
+    return x * m.layer(x).sigmoid()
+
+
+def in_place(m, x):
+    return m.last(x.mul_(m.layer(x).sigmoid_()))
+
+
+def widened_once(m, x):
+    h = x.float()
+    return m.last((h * functional.layer_norm(h, [N]).sigmoid()).to(x.dtype)) + h[..., :32].to(x.dtype)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: m.last(swish(m, x).view(-1, N)),
+        lambda m, x: functional.linear(swish(m, x), m.last.weight.float().type_as(x)),
+        lambda m, x: functional.linear(swish(m, x), m.last.weight.float().to(x.device, x.dtype)),
+        in_place,
+        widened_once,
+    ],
+)
+def test_views_and_casts_do_not_hide_a_linear_layer(body, check):
+    assert summary(check(body, 0.05)) == [("swish layer_norm", "fp8", 1)]
+
+
+def transposed_sum(m, x):
+    h = x.transpose(0, 1) + m.other(x).transpose(0, 1)
+    return m.layer(h).view(-1, N) + h.transpose(0, 1).view(-1, N)
+
+
+def halves_of_a_sum(m, x):
+    h = m.wide(x) + m.wide(x.flip(0))
+    return halves(h) + functional.rms_norm(h, [2 * N])[..., :N]
+
+
+def weight_from_the_sum(m, x):
+    h = x + m.other(x)
+    return h * (functional.rms_norm(h, [N]) * m.first(h.relu().mean((0, 1)))).sigmoid()
+
+
+@pytest.mark.parametrize(
+    ("body", "patterns"),
+    [
+        (lambda m, x: by_hand(m, x.transpose(0, 1)).transpose(0, 1).view(-1, N), ["swish layer_norm"]),
+        (transposed_sum, ["residual + layer_norm"]),
+        (halves_of_a_sum, ["silu_mul", "residual + rms_norm"]),
+        (weight_from_the_sum, ["swish rms_norm"]),
+        (lambda m, x: functional.silu(m.layer(x)) * m.other(x), ["silu layer_norm"]),
+    ],
+)
+def test_a_piece_fits_among_its_neighbours(body, patterns, check):
+    assert summary(check(body, 1e-5, torch.float32)) == [(pattern, "fused", 0) for pattern in patterns]
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -147,10 +207,8 @@ def test_what_only_looks_alike_is_left(body, check):
 
 
 def test_the_report_says_why(check):
-    def swish(m, x):
-        return m.last(x * m.layer(x).sigmoid())
-
-    assert "fused (linear" in str(report := check(swish, 1e-2, outputs=10)) and "multiples of 16" in str(report)
+    report = check(lambda m, x: m.last(swish(m, x)), 1e-2, outputs=10)
+    assert "fused (linear" in str(report) and "multiples of 16" in str(report)
     assert "neither a swish nor a residual" in str(check(lambda m, x: m.last(m.rms(x)), 1e-2))
     assert "also uses its step" in str(
         check(lambda m, x: (lambda z: torch.cat((z, x * z.sigmoid())))(m.layer(x)), 1e-2)
@@ -184,6 +242,60 @@ def test_with_inductor_weights_are_quantised_once_and_again_when_they_change(dev
                 model.last.weight.neg_()
             x = noise(rows, N, device=device)
             assert error(function(x), model(x)) < 0.05 and len(calls) == count
+
+
+@torch.no_grad()
+def test_layers_that_share_a_graph_keep_their_own_weights_while_they_live(monkeypatch):
+    made, quantised = [], octile.fp8._weights._quantised
+
+    def watched(*given):
+        codes, scales = quantised(*given)
+        made.append(weakref.ref(codes))
+        return codes, scales
+
+    monkeypatch.setattr(octile.fp8._weights, "_quantised", watched)
+    models, x = [Net(lambda m, x: m.last(swish(m, x))) for _ in range(3)], noise(5, N, dtype=torch.float32)
+    backend = octile.fp8.Backend(lambda module, inputs: module)
+    function = torch.compile(lambda model: model(x), backend=backend, fullgraph=True)
+    assert all(error(function(model), model(x)) < 0.05 for model in 2 * models)
+    assert backend.report.count("fp8") == 1 and len(made) == 3
+    del models[1]
+    gc.collect()
+    assert [each() is None for each in made] == [False, True, False]
+
+
+@torch.no_grad()
+def test_with_dynamic_shapes_an_epsilon_is_compiled_in_and_a_factor_is_not(device):
+    model, backend = Net(lambda m, x: m.last(swish(m, x))).to(device), octile.fp8.Backend()
+    function = torch.compile(lambda x, heat: model(x) / heat, backend=backend, fullgraph=True, dynamic=True)
+    for rows, heat, eps, graphs in ((5, 0.5, 1e-5, 1), (7, 2.5, 1e-5, 1), (7, 2.5, 0.9, 2)):
+        model.layer.eps, x = eps, noise(rows, N, dtype=torch.float32, device=device)
+        assert error(function(x, heat), model(x) / heat) < 0.05 and backend.report.count("fp8") == graphs
+
+
+@torch.no_grad()
+def test_autocast_stays_off_where_the_model_turns_it_off(device):
+    def body(m, x):
+        y = m.last(swish(m, x))
+        with torch.autocast(device, enabled=False):
+            return y, m.matrix.T @ m.matrix
+
+    model, x = Net(body).to(device), noise(5, N, dtype=torch.float32, device=device)
+    with torch.autocast(device, torch.bfloat16):
+        function, report = compiled(model, x)
+        found, expected = function(x), model(x)
+    assert report.count("fp8") == 1 and [each.dtype for each in found] == [torch.bfloat16, torch.float32]
+    assert error(found[0], expected[0]) < 0.05 and error(found[1], expected[1]) < 1e-6
+
+
+@torch.no_grad()
+def test_a_graph_that_turns_gradients_on_is_left():
+    def body(m, x):
+        with torch.enable_grad():
+            return m.last(swish(m, x))
+
+    function, report = compiled(Net(body), x := noise(5, N, dtype=torch.float32))
+    assert function(x).requires_grad and summary(report) == [("all of it", "left", 0)]
 
 
 def test_a_graph_that_trains_is_left():

@@ -1,8 +1,9 @@
 """A graph pass for inference. It fuses swish norms, residual norms and silu * mul, and feeds linear layers in FP8."""
 
 import operator
+import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -50,22 +51,51 @@ def rewrite(program: torch.export.ExportedProgram) -> tuple[GraphModule, Report]
     return module, Report(entries)
 
 
+class _Kept(NamedTuple):
+    state: list[tuple[int, int]]
+    prepared: list[Tensor]
+    memory: list[Any]
+    """Held, so that no other tensor gets these addresses."""
+    watches: list[weakref.ref[Tensor]]
+
+
 class _WithWeights:
-    """Passes a compiled graph its prepared weights, and prepares them again when one has been changed or replaced."""
+    """Passes a compiled graph its prepared weights, and prepares them again when one has been changed or replaced.
+
+    Layers of one class may share a graph, so it keeps them for each set of parameters, while that set lives.
+    """
 
     def __init__(self, weights: Weights, places: dict[str, int]) -> None:
         self._weights, self._places = weights, {name: places[name] for name in weights.used}
-        self._state: list[tuple[int, int]] | None = None
-        self._prepared: list[Tensor] = []
-        self._memory: list[Any] = []
+        self._kept: dict[tuple[int, ...], _Kept] = {}
 
     def inputs(self, given: Sequence[Any]) -> list[Any]:
         values = {name: given[place] for name, place in self._places.items()}
+        key = tuple(map(id, values.values()))
         state = [(each.data_ptr(), 0 if each.is_inference() else each._version) for each in values.values()]
-        if state != self._state:
-            self._prepared, self._state = _prepare(self._weights, values), state
-            self._memory = [each.untyped_storage() for each in values.values()]  # No other may get their addresses.
-        return [*given, *self._prepared]
+        if (kept := self._kept.get(key)) is None or kept.state != state:
+            memory = [each.untyped_storage() for each in values.values()]
+            watches = [weakref.ref(each, lambda _: self._kept.pop(key, None)) for each in values.values()]
+            kept = self._kept[key] = _Kept(state, _prepare(self._weights, values), memory, watches)
+        return [*given, *kept.prepared]
+
+
+def _fix_floats(module: GraphModule) -> None:
+    """Dynamo may pass floats as tensors. An epsilon has to be known, so all but mere factors are compiled in."""
+    for node in module.graph.find_nodes(op="call_method", target="item"):
+        value = node.meta.get("example_value")
+        is_factor = all(user.target in (operator.mul, operator.truediv) for user in node.users)
+        if isinstance(value, torch.SymFloat) and value.node.hint is not None and not is_factor:
+            node.op, node.target, node.args = "call_function", float, (float(value),)
+    module.recompile()
+
+
+def _records_gradients(module: GraphModule, inputs: list[Any]) -> bool:
+    """Its results show whether it turns them on for itself."""
+    results = [node.meta.get("example_value") for node in module.graph.output_node().all_input_nodes]
+    if any(torch.is_tensor(each) and each.grad_fn is not None for each in results):
+        return True
+    return torch.is_grad_enabled() and any(torch.is_tensor(each) and each.requires_grad for each in inputs)
 
 
 def _inductor(module: GraphModule, inputs: list[Any], mode: str | None = None, options: Any = None) -> Any:
@@ -85,16 +115,21 @@ class Backend:
         self._compiler = compiler
 
     def __call__(self, module: GraphModule, inputs: list[Any], **settings: Any) -> Callable[..., Any]:
-        if torch.is_grad_enabled() and any(torch.is_tensor(each) and each.requires_grad for each in inputs):
+        if _records_gradients(module, inputs):
             reason = "it records gradients; call the model under torch.no_grad()"
             self.report.entries.append(Entry("the graph", "all of it", "left", reason=reason))
             return self._compiler(module, inputs, **settings)
 
+        _fix_floats(module)
         examples = [node.meta["example_value"] for node in module.graph.find_nodes(op="placeholder")]
         copies = [each.detach() if torch.is_tensor(each) else each for each in examples]
         # Some of PyTorch's own ops work in place inside, which shows only once they have been traced.
         traced = make_fx(module, tracing_mode="symbolic")(*copies)
-        traced = make_fx(torch.func.functionalize(traced), tracing_mode="symbolic")(*copies)
+        with torch._C._DisableAutocast():  # The trace has its casts, and lacks them where the model turns it off.
+            traced = make_fx(torch.func.functionalize(traced), tracing_mode="symbolic")(*copies)
+            return self._compile(traced, inputs, settings)
+
+    def _compile(self, traced: GraphModule, inputs: list[Any], settings: dict[str, Any]) -> Callable[..., Any]:
         given = list(zip(traced.graph.find_nodes(op="placeholder"), inputs, strict=True))
         written = {
             node.args[0] for node in traced.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
@@ -104,11 +139,16 @@ class Backend:
         }
         entries, weights = _rewrite(traced.graph, values)
         traced.recompile()
-        self.report.entries += entries
 
         supply = _WithWeights(weights, {node.name: place for place, (node, _) in enumerate(given)})
         first_inputs = supply.inputs(inputs)
         for prepared in first_inputs[len(inputs) :]:
             torch._dynamo.mark_static(prepared)
         compiled = self._compiler(traced, first_inputs, **settings)
-        return lambda *arguments: compiled(*supply.inputs(arguments))
+        self.report.entries += entries  # No sooner, since the compiler may make Dynamo start again.
+
+        def run(*arguments: Any) -> Any:
+            with torch._C._DisableAutocast():
+                return compiled(*supply.inputs(arguments))
+
+        return run

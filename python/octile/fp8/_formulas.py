@@ -40,6 +40,10 @@ class Norm(NamedTuple):
     bias: Node | None
 
 
+def is_copy(node: Node) -> bool:
+    return kind_of(node) in _CASTS | _COPIES
+
+
 def is_admitted(node: Node) -> bool:
     kind = kind_of(node)
     if kind is operator.getitem:
@@ -58,7 +62,7 @@ def _evaluate(region: Sequence[Node], leaves: dict[Node, Tensor]) -> Tensor | No
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
         kwargs = {name: value for name, value in kwargs.items() if name != "dtype"}
         try:
-            if kind_of(node) in _CASTS | _COPIES:
+            if is_copy(node):
                 values[node] = args[0]
             elif kind_of(node) in _RMS_NORMS:
                 eps = argument(node, 3, "eps")

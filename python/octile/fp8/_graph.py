@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch._prims_common import compute_elementwise_output_logical_to_physical_perm, is_contiguous_or_false
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
@@ -42,6 +43,26 @@ def adder(graph: Graph, before: Node) -> Callable[..., Node]:
             return graph.call_function(function, args, kwargs)
 
     return add
+
+
+def depends_on(node: Node, source: Node) -> bool:
+    waiting, seen = [node], {node}
+    for each in waiting:
+        new = [needed for needed in each.all_input_nodes if needed >= source and needed not in seen]
+        waiting += new
+        seen.update(new)
+    return source in seen
+
+
+def replace(old: Node, new: Node) -> None:
+    """`new` is contiguous. It is given the order in memory of `old`, on which later views may rely."""
+    value = example(old)
+    if not is_contiguous_or_false(value):
+        order, add = compute_elementwise_output_logical_to_physical_perm(value)[0], adder(new.graph, new.next)
+        dense = add(aten.clone.default, add(aten.permute.default, new, order), memory_format=torch.contiguous_format)
+        new = add(aten.permute.default, dense, [order.index(axis) for axis in range(len(order))])
+    new.meta["val"] = value
+    old.replace_all_uses_with(new)
 
 
 def merge_equal_slices(graph: Graph) -> None:

@@ -1,5 +1,7 @@
 """Linear layers: their one spelling, their FP8 form, and two that share an input as one."""
 
+from collections.abc import Iterator
+
 import torch
 from torch.fx import Graph, Node
 
@@ -10,12 +12,24 @@ _VIEWS = {aten.view, aten.reshape, aten._unsafe_view}
 
 
 def _keeps_rows(view: Node) -> bool:
+    if kind_of(view) not in _VIEWS or view.target is aten.view.dtype:
+        return False
     before, after = example(view.args[0]), example(view)
-    return kind_of(view) in _VIEWS and before is not None and same_extents(before.shape[-1:], after.shape[-1:])
+    return before is not None and after is not None and same_extents(before.shape[-1:], after.shape[-1:])
+
+
+def readers(node: Node) -> Iterator[tuple[Node, Node]]:
+    """Each user of its rows, and what that user reads: the node, or a view that only regroups them."""
+    for user in node.users:
+        yield from readers(user) if _keeps_rows(user) else [(user, node)]
 
 
 def respell(graph: Graph, weights: Weights) -> None:
     """Each product by a fixed matrix becomes aten.linear, without the views that flatten its rows."""
+    for cast in graph.find_nodes(op="call_function", target=aten.type_as.default):
+        if weights.is_fixed(cast.args[0]):
+            cast.target, cast.args = aten._to_copy.default, cast.args[:1]
+            cast.kwargs = {"dtype": example(cast).dtype, "device": example(cast).device}
     for node in list(graph.nodes):
         bias = None
         if kind_of(node) in (aten.mm, aten.matmul):
@@ -29,7 +43,7 @@ def respell(graph: Graph, weights: Weights) -> None:
         if bias is not None and not same_extents(example(bias).shape, example(node).shape[-1:]):
             continue
         last = node
-        if kind_of(x) in _VIEWS and _keeps_rows(x) and len(node.users) == 1:
+        if _keeps_rows(x) and len(node.users) == 1:
             (user,) = node.users
             if kind_of(user) in _VIEWS and same_extents(example(user).shape[:-1], example(x.args[0]).shape[:-1]):
                 x, last = x.args[0], user
@@ -44,7 +58,7 @@ def obstacle(linear: Node, weights: Weights) -> str | None:
     """Why it cannot be in FP8."""
     weight = argument(linear, 1, "weight")
     if not weights.is_fixed(weight):
-        return "its weight is not a parameter or a buffer"
+        return "its weight is not a fixed parameter"
     shape = weights.shape_of(weight)
     if len(shape) != 2 or any(extent == 0 or extent % 16 for extent in shape):
         return f"its weight is {list(shape)}, and FP8 products need multiples of 16"
@@ -63,14 +77,15 @@ def to_fp8(linear: Node, codes: Node, scales: Node, format_: torch.dtype, weight
         product = add(aten._scaled_mm.default, *factors, one, one, out_dtype=torch.float32)
         product = add(aten.mul.Tensor, add(aten.mul.Tensor, product, scales), weight_scales)
     else:
-        own_bias, bias = (bias, None) if result.dtype == torch.bfloat16 else (None, bias)
+        is_vector = example(bias) is None or same_extents(example(bias).shape, [columns])
+        own_bias, bias = (bias, None) if result.dtype == torch.bfloat16 and is_vector else (None, bias)
         options = {"out_dtype": torch.bfloat16, "use_fast_accum": True}
         product = add(aten._scaled_mm.default, *factors, scales, weight_scales, own_bias, **options)
     if bias is not None:
         product = add(aten.add.Tensor, product, bias)
     if result.device.type == "cpu" or result.dtype != torch.bfloat16:
         product = add(aten._to_copy.default, product, dtype=result.dtype)
-    leading = [add(aten.sym_size.int, codes, axis) for axis in range(result.dim() - 1)]
+    leading = [add(aten.sym_size.int, linear.args[0], axis) for axis in range(result.dim() - 1)]
     linear.replace_all_uses_with(add(aten.reshape.default, product, [*leading, columns]))
 
 

@@ -12,7 +12,7 @@ from torch.fx import Graph, Node
 from octile._table import OPS
 from octile.fp8 import _formulas
 from octile.fp8._formulas import GATES, REDUCTIONS, TYPES, is_admitted
-from octile.fp8._graph import example, kind_of, same_extents, same_shape
+from octile.fp8._graph import depends_on, example, kind_of, same_extents, same_shape
 
 _MOST_NODES = 40
 _NORMS = {getattr(torch.ops.octile, name): name for name in OPS if name.endswith("_norm") or name == "silu_mul"}
@@ -69,6 +69,8 @@ def _is_vector(node: Node, row: Node) -> bool:
 
 def _with_residual(match: Match) -> Match:
     total = match.inputs["x"]
+    if any(depends_on(vector, total) for name, vector in match.inputs.items() if name != "x"):
+        return match  # The op would need its own result.
     if kind_of(total) is torch.ops.aten.add and len(total.args) == 2 and total.kwargs.get("alpha", 1) == 1:
         x, residual = total.args
         if all(same_shape(each, total) and example(each).dtype == example(total).dtype for each in (x, residual)):
@@ -78,8 +80,15 @@ def _with_residual(match: Match) -> Match:
     return match
 
 
-def _norm(result: Node, ancestors: Sequence[Node], sources: Sequence[Node]) -> Match | None:
-    for source in sorted(sources):
+def _sources(result: Node, ancestors: Sequence[Node]) -> list[Node]:
+    """Those that may be an op's rows."""
+    wide_enough = (example(result).dtype, torch.float32)
+    return [each for each in ancestors if same_shape(each, result) and example(each).dtype in wide_enough]
+
+
+def _norm(result: Node) -> Match | None:
+    ancestors = _ancestors(result)
+    for source in sorted(_sources(result, ancestors)):
         region, vectors = _cut(result, [source], ancestors) or ([], [])
         if len(vectors) > 2 or not all(_is_vector(vector, result) for vector in vectors):
             continue
@@ -90,15 +99,17 @@ def _norm(result: Node, ancestors: Sequence[Node], sources: Sequence[Node]) -> M
     return None
 
 
-def _silu_mul(result: Node, ancestors: Sequence[Node], sources: Sequence[Node]) -> Match | None:
+def _silu_mul(result: Node) -> Match | None:
+    ancestors = _ancestors(result)
     if not any(kind_of(node) in GATES for node in ancestors):
         return None
-    for u, v in itertools.permutations(sorted(sources[:8]), 2):
+    for u, v in itertools.permutations(sorted(_sources(result, ancestors)[:8]), 2):
         region, others = _cut(result, [u, v], ancestors) or ([], [])
         kinds = set(map(kind_of, region))
         is_likely = kinds & GATES and not others and not kinds & REDUCTIONS and example(u).dtype == example(v).dtype
         if is_likely and _formulas.is_silu_mul(region, u, v):
-            return Match(result, "silu_mul", {"u": u, "v": v}, region=region)
+            is_of_a_norm = any(same_shape(node, result) and _norm(node) for node in region[:-1])
+            return None if is_of_a_norm else Match(result, "silu_mul", {"u": u, "v": v}, region=region)
     return None
 
 
@@ -129,10 +140,7 @@ def matches(graph: Graph) -> Iterator[Match]:
         elif node not in taken and is_admitted(node) and value is not None and value.dim() and value.dtype in TYPES:
             if not isinstance(value.shape[-1], int) or value.shape[-1] < 2:
                 continue
-            ancestors = _ancestors(node)
-            wide_enough = (value.dtype, torch.float32)
-            sources = [each for each in ancestors if same_shape(each, node) and example(each).dtype in wide_enough]
-            match = _norm(node, ancestors, sources) or _silu_mul(node, ancestors, sources)
+            match = _norm(node) or _silu_mul(node)
         if match is not None:
             taken.update(match.region)
             yield match

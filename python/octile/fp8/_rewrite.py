@@ -9,7 +9,8 @@ from torch.fx import Graph, Node
 from octile import _memory, _native
 from octile._table import OPS
 from octile.fp8 import _linears, _patterns
-from octile.fp8._graph import adder, argument, aten, example, kind_of, merge_equal_slices, sort
+from octile.fp8._formulas import is_copy
+from octile.fp8._graph import adder, argument, aten, example, kind_of, merge_equal_slices, replace, sort
 from octile.fp8._patterns import Match
 from octile.fp8._weights import Values, Weights
 from octile.fp8.report import Entry
@@ -34,7 +35,8 @@ def _whole(u: Node, v: Node) -> Node | None:
             assert isinstance(maker, Node) and isinstance(part.args[1], int)
             return argument(maker, 0, "self"), argument(maker, 2, "dim", 0), part.args[1] * half
         if kind_of(part) is aten.slice and argument(part, 4, "step", 1) == 1:
-            return argument(part, 0, "self"), argument(part, 1, "dim", 0), argument(part, 2, "start") or 0
+            start = argument(part, 2, "start") or 0
+            return argument(part, 0, "self"), argument(part, 1, "dim", 0), half if start == -half else start
         return None
 
     first, second = place(u), place(v)
@@ -50,6 +52,8 @@ def _reason_to_leave(match: Match) -> str | None:
     if match.region and match.op != "silu_mul" and match.options["gate"] == "none" and "residual" not in match.inputs:
         return "it has neither a swish nor a residual"
     for node in match.region[:-1]:
+        if is_copy(node) and node.args[0] not in match.region:  # It stays, and costs no more than it did.
+            continue
         if users := [user for user in node.users if user not in match.region and kind_of(user) not in _ABOUT_SHAPE]:
             return f"{users[0].name} also uses its step {node.name}"
     return None
@@ -71,11 +75,11 @@ class _Rewriter:
             return Entry(where, title, "left", reason=reason)
 
         target = _native.target(*_memory.dlpack_device(example(match.result).device))
-        users = [user for user in match.result.users if kind_of(user) not in _ABOUT_SHAPE]
-        obstacles = {user: self._obstacle(user, match.result, target) for user in users}
+        readers = [(user, read) for user, read in _linears.readers(match.result) if kind_of(user) not in _ABOUT_SHAPE]
+        obstacles = {user: self._obstacle(user, read, target) for user, read in readers}
         linears = [user for user, obstacle in obstacles.items() if obstacle is None]
         reason = next((f"{user.name}: {obstacle}" for user, obstacle in obstacles.items() if obstacle), "")
-        self._emit(match, linears, len(linears) < len(users), target)
+        self._emit(match, linears, len(linears) < len(obstacles), target)
         return Entry(where, title, "fp8" if linears else "fused", len(linears), reason)
 
     def _obstacle(self, user: Node, result: Node, target: str) -> str | None:
@@ -98,15 +102,15 @@ class _Rewriter:
             return add(operator.getitem, call, op.results.index(name))
 
         for name, node in match.other_results.items():
-            node.replace_all_uses_with(output(name))
+            replace(node, output(name))
         if linears:
             codes, scales = output("q"), output("scale")
             for linear in linears:
                 _linears.to_fp8(linear, codes, scales, format_, self.weights)
-        new = output("y") if keeps_result or not linears else codes
-        if (keeps_result or not linears) and match.region:
-            new = add(aten.to.dtype, new, result.dtype)
-        match.result.replace_all_uses_with(new)
+        if linears and not keeps_result:
+            match.result.replace_all_uses_with(codes)  # Only its shape is still read.
+        else:
+            replace(match.result, add(aten.to.dtype, output("y"), result.dtype) if match.region else output("y"))
 
 
 def rewrite(graph: Graph, values: Values) -> tuple[list[Entry], Weights]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensorMode
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
@@ -62,7 +63,8 @@ class Weights:
         return isinstance(node, Node) and node.name in self._values
 
     def shape_of(self, node: Node) -> torch.Size:
-        return _recipe(node)({name: value.to("meta") for name, value in self._sources(node).items()}).shape
+        with FakeTensorMode() as mode:
+            return _recipe(node)({name: mode.from_tensor(value) for name, value in self._sources(node).items()}).shape
 
     def quantised(self, node: Node, format_: torch.dtype) -> tuple[Node, ...]:
         if node not in self._quantised:
