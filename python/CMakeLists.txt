@@ -18,7 +18,7 @@ endif()
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/octile")
 nanobind_add_module(octile_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/errors.cpp native/module.cpp native/request.cpp native/tensors.cpp)
+  native/errors.cpp native/module.cpp native/outputs.cpp native/request.cpp native/tensors.cpp)
 set_target_properties(octile_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}")
 target_include_directories(octile_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(octile_python SYSTEM PRIVATE "${OCTILE_DLPACK_INCLUDE}")

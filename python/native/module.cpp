@@ -30,14 +30,20 @@ nb::list table() {
   return ops;
 }
 
-nb::object run(const Op& op, const nb::tuple& inputs, const nb::dict& named, bool bypasses) {
-  Request request(op, bypasses);
-  return request.add(inputs, named) ? nb::object(request.run()) : nb::none();
+nb::dict run(Op& op, const nb::tuple& inputs, const nb::dict& named) {
+  Request request(op, false);
+  request.add(inputs, named);
+  return request.run();
+}
+
+nb::object run_directly(Op& op, const nb::tuple& inputs, const nb::dict& named) {
+  Request request(op, true);
+  return !is_watched() && request.add(inputs, named) ? nb::object(request.run()) : nb::none();
 }
 
 DLDevice device_of(int32_t kind, int32_t number) { return {static_cast<DLDeviceType>(kind), number}; }
 
-nb::list outputs(const Op& op, int32_t kind, int32_t number, std::vector<Description> inputs, const nb::dict& options) {
+nb::list outputs(Op& op, int32_t kind, int32_t number, std::vector<Description> inputs, const nb::dict& options) {
   Request request(op, false);
   for (auto& [name, dtype, shape, strides] : inputs) {
     octile_tensor tensor{};
@@ -47,11 +53,12 @@ nb::list outputs(const Op& op, int32_t kind, int32_t number, std::vector<Descrip
   }
   request.add(nb::tuple(), options);
   nb::list found;
-  for (const octile_tensor& t : request.outputs()) {
-    size_t bytes = 0;
-    check(octile_output_size(&t, &bytes));
-    found.append(nb::make_tuple(t.name, t.dtype, Numbers(t.shape, t.shape + t.rank),
-                                Numbers(t.strides, t.strides + t.rank), bytes));
+  const Outputs written = request.outputs();
+  for (const Output& output : *written) {
+    const octile_tensor& t = output.tensor;
+    if (request.is_wanted(output))
+      found.append(nb::make_tuple(t.name, t.dtype, Numbers(t.shape, t.shape + t.rank),
+                                  Numbers(t.strides, t.strides + t.rank), output.bytes));
   }
   return found;
 }
@@ -62,7 +69,11 @@ NB_MODULE(_native, module) { // NOLINT(performance-unnecessary-value-param, read
   // PyTorch's registry keeps the ops to the end.
   nb::set_leak_warnings(false);
   add_errors(module);
-  nb::class_<Op>(module, "Op").def(nb::init<const std::string&>()).def("run", run).def("outputs", outputs);
+  nb::class_<Op>(module, "Op")
+      .def(nb::init<const std::string&>())
+      .def("run", run)
+      .def("run_directly", run_directly)
+      .def("outputs", outputs);
   module.def("table", table);
   module.def("connect", connect);
   module.def("simulate", simulate);

@@ -23,12 +23,6 @@ auto find(std::span<const octile_tensor> tensors, const char* name) {
   return std::ranges::find_if(tensors, [&](const octile_tensor& each) { return std::strcmp(each.name, name) == 0; });
 }
 
-nb::tuple tuple_of(const int64_t* numbers, int32_t count) {
-  nb::list list;
-  for (const int64_t number : std::span(numbers, count)) list.append(number);
-  return nb::tuple(list);
-}
-
 } // namespace
 
 Op::Op(const std::string& wanted) {
@@ -132,19 +126,12 @@ octile_device* Request::device() const {
   return opened;
 }
 
-std::span<const octile_tensor> Request::outputs() {
-  size_t count = 0;
-  check(octile_outputs(device(), op_.name, tensors_.data(), tensor_count_, options_.data(), option_count_,
-                       outputs_.data(), most, &count));
-  const auto is_left_out = [&](const octile_tensor& output) { return std::strcmp(output.name, left_out_) == 0; };
-  return {outputs_.data(), std::remove_if(outputs_.data(), outputs_.data() + count, is_left_out)};
-}
-
-nb::object Request::allocate(const octile_tensor& output) const {
-  size_t bytes = 0;
-  check(octile_output_size(&output, &bytes));
-  return torch().allocate(nb::handle(objects_[0]), output.dtype, tuple_of(output.shape, output.rank),
-                          tuple_of(output.strides, output.rank), bytes, op_.tensor(output.name)->is_accumulated != 0);
+Outputs Request::outputs() {
+  return op_.recent.of({.device = device(),
+                        .op = op_.name,
+                        .table = op_.tensors,
+                        .tensors = std::span(tensors_).first(tensor_count_),
+                        .options = std::span(options_).first(option_count_)});
 }
 
 nb::dict Request::run() {
@@ -153,14 +140,17 @@ nb::dict Request::run() {
   nb::list overwritten;
   nb::object workspace;
   bypasses_ = false;
-  for (const octile_tensor& output : outputs()) {
-    const auto found = find(given, output.name);
-    const nb::object tensor = found == given.end() ? allocate(output) : nb::borrow(objects_[found - given.begin()]);
+  const Outputs written = outputs();
+  for (Output& output : *written) {
+    if (!is_wanted(output)) continue;
+    const auto found = find(given, output.tensor.name);
+    const nb::object tensor =
+        found == given.end() ? output.allocate(objects_[0]) : nb::borrow(objects_[found - given.begin()]);
     if (found == given.end())
-      add_tensor(output.name, tensor);
+      add_tensor(output.tensor.name, tensor);
     else
       overwritten.append(tensor);
-    if (op_.tensor(output.name)->is_workspace != 0)
+    if (output.info->is_workspace != 0)
       workspace = tensor;
     else
       results[output.name] = tensor;

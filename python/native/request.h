@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "python/native/outputs.h"
 #include "python/native/tensors.h"
 
 namespace octile::python {
@@ -20,13 +21,14 @@ struct Op {
   const char* name = nullptr;
   std::vector<const octile_tensor_info*> tensors; ///< Inputs first, and of those the ones that every call has.
   std::vector<const octile_option_info*> options;
+  RecentOutputs recent;
 };
 
 /// It borrows its arguments, so it lives within one call from Python.
 class Request {
 public:
   /// If `bypasses`, it takes only plain tensors.
-  Request(const Op& op, bool bypasses) : op_(op), bypasses_(bypasses) {}
+  Request(Op& op, bool bypasses) : op_(op), bypasses_(bypasses) {}
 
   /// False if the call is one for PyTorch's dispatcher. An output may be a tensor to write, or False to leave it out.
   bool add(const nb::tuple& inputs, const nb::dict& named);
@@ -34,29 +36,29 @@ public:
   /// A tensor with no memory, for `outputs`.
   void describe(const octile_tensor& tensor, DLDevice device);
 
-  /// All that the call writes, with null data.
-  std::span<const octile_tensor> outputs();
+  /// All that the call may write.
+  Outputs outputs();
+  bool is_wanted(const Output& output) const { return left_out_ != output.tensor.name; }
 
   /// Allocates the outputs that were not given, launches, and gives them all by name.
   nb::dict run();
 
 private:
-  static constexpr size_t most = 32;
+  static constexpr size_t most = most_arguments;
 
   bool add(const char* name, nb::handle value);
   bool add_tensor(const char* name, nb::handle value);
   void add_option(const char* name, nb::handle value);
   void make_room(size_t count) const;
   octile_device* device() const;
-  nb::object allocate(const octile_tensor& output) const;
 
-  const Op& op_;
+  Op& op_;
   bool bypasses_;
   DLDevice device_{kDLCPU, 0};
-  const char* left_out_ = "";
+  std::string_view left_out_;
 
   size_t tensor_count_ = 0, option_count_ = 0;
-  std::array<octile_tensor, most> tensors_, outputs_;
+  std::array<octile_tensor, most> tensors_;
   std::array<PyObject*, most> objects_;
   std::array<octile_option, most> options_;
   std::array<std::array<char, 32>, most> numbers_;

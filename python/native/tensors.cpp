@@ -12,6 +12,7 @@ namespace {
 Torch connected;
 PyObject* requires_grad = nullptr;
 PyObject* is_neg = nullptr;
+PyObject* current_level = nullptr;
 
 /// The GIL guards it.
 std::map<std::pair<DLDeviceType, int32_t>, octile_device*> devices;
@@ -47,19 +48,33 @@ octile_device* open_named(const std::string& name) {
 
 const Torch& torch() { return connected; }
 
-void connect(nb::handle tensor, nb::handle parameter, nb::handle is_grad_enabled, nb::handle increment_version,
-             nb::handle allocate) {
+void connect(nb::handle pytorch, nb::handle allocator) {
+  const auto kept = [](nb::object object) { return object.release(); };
+  const nb::object core = pytorch.attr("_C");
+  const nb::handle tensor = kept(pytorch.attr("Tensor"));
   const nb::object capsule = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
   const DLPackExchangeAPIHeader* header = nullptr;
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0)
     header = static_cast<DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION) header = header->prev_api;
   if (header == nullptr) throw nb::import_error("this PyTorch lacks DLPack's C exchange; install 2.11 or later");
-  connected = {tensor.inc_ref(),          parameter.inc_ref(),
-               is_grad_enabled.inc_ref(), increment_version.inc_ref(),
-               allocate.inc_ref(),        reinterpret_cast<const DLPackExchangeAPI*>(header)};
+  connected = {.tensor = tensor,
+               .parameter = kept(pytorch.attr("nn").attr("Parameter")),
+               .is_grad_enabled = kept(pytorch.attr("is_grad_enabled")),
+               .increment_version = kept(core.attr("_increment_version")),
+               .allocator = allocator.inc_ref(),
+               .dispatch_modes = kept(core.attr("_len_torch_dispatch_stack")),
+               .is_tracing = kept(core.attr("_is_tracing")),
+               .forward_ad = kept(pytorch.attr("autograd").attr("forward_ad")),
+               .exchange = reinterpret_cast<const DLPackExchangeAPI*>(header)};
+  current_level = PyUnicode_InternFromString("_current_level");
   requires_grad = PyUnicode_InternFromString("requires_grad");
   is_neg = PyUnicode_InternFromString("is_neg");
+}
+
+bool is_watched() {
+  return nb::cast<int64_t>(connected.dispatch_modes()) > 0 || connected.is_tracing().is(Py_True) ||
+         nb::cast<int64_t>(nb::getattr(connected.forward_ad, nb::handle(current_level))) >= 0;
 }
 
 bool is_tensor(nb::handle value) {

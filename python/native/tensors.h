@@ -14,13 +14,16 @@ namespace octile::python {
 /// What the package hands over when it is imported. It is never released.
 struct Torch {
   nb::handle tensor, parameter; ///< The two types that hold their own memory.
-  nb::handle is_grad_enabled, increment_version, allocate;
+  nb::handle is_grad_enabled, increment_version, allocator;
+  nb::handle dispatch_modes, is_tracing, forward_ad;
   const DLPackExchangeAPI* exchange = nullptr;
 };
 
 const Torch& torch();
-void connect(nb::handle tensor, nb::handle parameter, nb::handle is_grad_enabled, nb::handle increment_version,
-             nb::handle allocate);
+void connect(nb::handle pytorch, nb::handle allocator);
+
+/// Whether PyTorch must see every call of this thread: it is tracing, or in a dispatch mode or forward mode.
+bool is_watched();
 
 bool is_tensor(nb::handle value);
 

@@ -1,5 +1,5 @@
 """Chooses a call's way. Most go straight to the library. Those that PyTorch has to see go through its dispatcher: to
-record a gradient, to trace or compile, or for a subclass of Tensor."""
+record a gradient, to export or compile, or for a subclass of Tensor."""
 
 from typing import Any
 
@@ -9,20 +9,22 @@ from torch.autograd import forward_ad
 from octile import _library, _memory, _native
 from octile._table import NATIVE
 
-_is_compiling = torch.compiler.is_compiling
-_dispatch_modes = torch._C._len_torch_dispatch_stack
-_is_tracing = torch._C._is_tracing
+is_compiling = torch.compiler.is_dynamo_compiling
 
-_native.connect(torch.Tensor, torch.nn.Parameter, torch.is_grad_enabled, torch._C._increment_version, _memory.allocate)
+_native.connect(torch, _memory.allocator)
 
 
 def run(op: str, inputs: tuple[Any, ...], named: dict[str, Any]) -> dict[str, torch.Tensor]:
-    if not (_is_compiling() or _dispatch_modes() or _is_tracing()):
+    results = None if is_compiling() else NATIVE[op].run_directly(inputs, named)
+    return dispatch(op, inputs, named) if results is None else results
+
+
+def dispatch(op: str, inputs: tuple[Any, ...], named: dict[str, Any]) -> dict[str, torch.Tensor]:
+    if not is_compiling():
+        if torch.jit.is_tracing():
+            raise _native.UsageError(f"{op}: torch.jit.trace cannot record it; use torch.export or torch.compile")
         if forward_ad._current_level >= 0:
             _refuse_tangents(op, (*inputs, *named.values()))
-        results = NATIVE[op].run(inputs, named, True)
-        if results is not None:
-            return results
     return _library.call(op, inputs, named)
 
 

@@ -29,9 +29,7 @@ def _placed(op: OpInfo, results: Mapping[str, torch.Tensor]) -> Any:
 
 
 def _run(op: OpInfo, *inputs: torch.Tensor | None, **options: Any) -> Any:
-    results = NATIVE[op.name].run(inputs, options, False)
-    assert results is not None
-    return _placed(op, results)
+    return _placed(op, NATIVE[op.name].run(inputs, options))
 
 
 def _fake(op: OpInfo, *inputs: torch.Tensor | None, **options: Any) -> Any:
@@ -73,6 +71,11 @@ def _for_schema(op: str, name: str, value: Any) -> Any:
     )
 
 
+def _require_tensor(op: str, name: str, value: Any) -> None:
+    if value is not None and not isinstance(value, torch.Tensor):
+        raise TypeError(f"{op}: {name} is of type {type(value).__name__}; pass a torch.Tensor")
+
+
 def call(op_name: str, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     """The way of a call that PyTorch must see. Outputs that were passed are written by a copy."""
     op = OPS[op_name]
@@ -88,6 +91,10 @@ def call(op_name: str, inputs: tuple[Any, ...], named: Mapping[str, Any]) -> dic
         elif name not in (*op.results, "workspace"):
             names = ", ".join((*op.inputs, *op.results, *_OPTION_TYPES[op_name]))
             raise UsageError(f"{op_name}: it has no argument '{name}'; use {names}")
+        elif not (name == "lse" and isinstance(value, bool)):
+            _require_tensor(op_name, name, value)
+    for name, value in tensors.items():
+        _require_tensor(op_name, name, value)
     for name in targets:
         asks = _ASKED_FOR_BY.get(name, "")
         if asks in _OPTION_TYPES[op_name] and (

@@ -1,6 +1,7 @@
 """Types, devices and new tensors, between the C API and PyTorch."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -30,14 +31,19 @@ def dlpack_device(device: torch.device) -> tuple[int, int]:
     return _ROCM if torch.version.hip else _CUDA, torch.cuda.current_device() if device.index is None else device.index
 
 
-def allocate(
-    like: torch.Tensor, type_number: int, shape: Sequence[int], strides: Sequence[int], size: int, zeroed: bool
-) -> torch.Tensor:
-    """`size` is in bytes, and includes the padding of a scale layout."""
+def allocator(
+    type_number: int, shape: Sequence[int], strides: Sequence[int], size: int, zeroed: bool
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    """What makes such a tensor on the device of another. `size` is in bytes, with the padding of a scale layout."""
     dtype = DTYPES[type_number]
     if zeroed:
-        return like.new_zeros(shape, dtype=dtype)
-    tensor = like.new_empty_strided(shape, strides, dtype=dtype)
-    if tensor.nbytes < size:
+        return lambda like: like.new_zeros(shape, dtype=dtype)
+    if math.prod(shape) * dtype.itemsize >= size:
+        return lambda like: like.new_empty_strided(shape, strides, dtype=dtype)
+
+    def padded(like: torch.Tensor) -> torch.Tensor:
+        tensor = like.new_empty_strided(shape, strides, dtype=dtype)
         tensor.untyped_storage().resize_(size)
-    return tensor
+        return tensor
+
+    return padded

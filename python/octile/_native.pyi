@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 class Error(Exception): ...
@@ -8,8 +9,9 @@ class InternalError(Error, RuntimeError): ...
 
 class Op:
     def __init__(self, name: str, /) -> None: ...
-    def run(self, inputs: tuple[Any, ...], named: dict[str, Any], bypasses: bool, /) -> dict[str, Any] | None:
-        """None only if `bypasses`, for a call that needs PyTorch's dispatcher."""
+    def run(self, inputs: tuple[Any, ...], named: dict[str, Any], /) -> dict[str, Any]: ...
+    def run_directly(self, inputs: tuple[Any, ...], named: dict[str, Any], /) -> dict[str, Any] | None:
+        """None for a call that needs PyTorch's dispatcher."""
 
     def outputs(
         self, kind: int, number: int, inputs: list[tuple[str, int, list[int], list[int]]], options: dict[str, Any], /
@@ -17,14 +19,7 @@ class Op:
         """From DLPack's device and each input's name, type, shape and strides: the same of each output, and bytes."""
 
 def table() -> list[tuple[str, str, list[Any], list[Any]]]: ...
-def connect(
-    tensor: type,
-    parameter: type,
-    is_grad_enabled: Callable[[], bool],
-    increment_version: Callable[..., None],
-    allocate: Callable[..., Any],
-    /,
-) -> None: ...
+def connect(torch: ModuleType, allocator: Callable[..., Callable[[Any], Any]], /) -> None: ...
 def simulate(target: str, /) -> None: ...
 def target(kind: int, number: int, /) -> str: ...
 def counter(which: int, /) -> int: ...

@@ -11,11 +11,15 @@ def _inputs(op: OpInfo) -> list[str]:
 
 
 def source(op: OpInfo) -> str:
-    """Python's cost for a call grows with its parameters, so this names only the inputs."""
+    """Python's cost for a call grows with its parameters, so this names only the inputs. It is `_calls.run`
+    written out, which saves a frame."""
     default = "    named.setdefault('lse', False)\n" if op.name == "attention" else ""
     return (
         f"def {op.name}({', '.join(_inputs(op))}, **named):\n{default}"
-        f"    results = _run('{op.name}', ({', '.join(op.inputs)},), named)\n"
+        f"    inputs = ({', '.join(op.inputs)},)\n"
+        f"    results = None if _is_compiling() else _native_{op.name}.run_directly(inputs, named)\n"
+        "    if results is None:\n"
+        f"        results = _dispatch('{op.name}', inputs, named)\n"
         "    if len(results) == 1:\n"
         "        return results.popitem()[1]\n"
         f"    return tuple(results[name] for name in {op.results} if name in results)\n"

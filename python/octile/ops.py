@@ -5,13 +5,13 @@ It gives its one output, or a tuple of them in the order that its help lists. `a
 
 from torch import Tensor
 
-from octile import _signatures
-from octile._calls import run as _run
-from octile._table import OPS
+from octile import _calls, _signatures
+from octile._table import NATIVE, OPS
 
 __all__ = list(OPS)
 
-globals().update(Tensor=Tensor, _run=_run)
+globals().update(Tensor=Tensor, _is_compiling=_calls.is_compiling, _dispatch=_calls.dispatch)
 for _op in OPS.values():
+    globals()[f"_native_{_op.name}"] = NATIVE[_op.name]
     exec(compile(_signatures.source(_op), f"<octile.{_op.name}>", "exec"), globals())
     globals()[_op.name].__doc__ = _op.manual()

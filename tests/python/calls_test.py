@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from support import error, noise, rms_norm
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import octile
 
@@ -113,6 +114,35 @@ def test_any_target_can_be_simulated():
 def test_a_wrong_argument_is_named(named, words, grad):
     with pytest.raises(octile.UsageError, match=words):
         octile.rms_norm(noise(2, 64, grad=grad), **named)
+
+
+@pytest.mark.parametrize("grad", [False, True])
+@pytest.mark.parametrize("name", ["weight", "y", "rstd", "workspace"])
+def test_only_a_tensor_stands_for_a_tensor(name, grad):
+    with pytest.raises(TypeError, match=f"{name} is of type bool"):
+        octile.rms_norm(noise(2, 64, grad=grad), **{name: True})
+
+
+def test_calls_that_differ_in_one_thing_each_get_their_own_outputs():
+    for _ in range(2):
+        for rows in range(1, 300):
+            assert octile.cast(noise(rows), to="f32").shape == (rows,)
+        for dtype in (torch.float16, torch.bfloat16):
+            assert octile.rms_norm(noise(2, 128, dtype=dtype)).dtype == dtype
+        for size in (32, 64):
+            assert octile.quantize(noise(2, 128), group_size=size)[1].shape == (2, 128 // size)
+        for target, dtype in (("gfx942", torch.float8_e4m3fnuz), ("sm_90a", torch.float8_e4m3fn)):
+            octile.simulate(target)
+            assert octile.quantize(noise(2, 128))[0].dtype == dtype
+        assert sorted(octile.call("rms_norm", x=noise(128), weight=noise(128))) == ["y"]
+        assert sorted(octile.call("rms_norm", x=noise(128), residual=noise(128))) == ["residual_out", "y"]
+
+
+def test_a_tracer_does_not_take_a_result_for_a_constant():
+    x, other = noise(2, 64), noise(2, 64)
+    assert torch.equal(make_fx(lambda x: octile.rms_norm(x))(x)(other), octile.rms_norm(other))
+    with pytest.raises(octile.UsageError, match=r"use torch\.export"):
+        torch.jit.trace(lambda x: octile.rms_norm(x), x)
 
 
 def test_other_mistakes():
