@@ -1,4 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
+
+# A wheel is built as ./dev builds, with LLVM's own clang, unless CXX is set.
+if(SKBUILD AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER NAMES clang++-22 clang++ c++)
+endif()
+
 project(Octile VERSION 0.1.0 DESCRIPTION "A JIT generator of tile kernels for NVIDIA and AMD GPUs" LANGUAGES C CXX)
 
 option(OCTILE_RUNTIME_ONLY "Build only liboctile_runtime, which needs no LLVM" OFF)
