@@ -274,6 +274,16 @@ def test_with_dynamic_shapes_an_epsilon_is_compiled_in_and_a_factor_is_not(devic
 
 
 @torch.no_grad()
+def test_pytorchs_cache_serves_a_rewritten_graph():
+    counts, x = torch._dynamo.utils.counters["aot_autograd"], noise(5, N, dtype=torch.float32)
+    for _ in range(2):
+        torch._dynamo.reset()
+        model, hits = Net(lambda m, x: m.last(swish(m, x))), counts["autograd_cache_hit"]
+        assert error(torch.compile(model, backend=octile.fp8.Backend())(x), model(x)) < 0.05
+    assert counts["autograd_cache_hit"] == hits + 1
+
+
+@torch.no_grad()
 def test_autocast_stays_off_where_the_model_turns_it_off(device):
     def body(m, x):
         y = m.last(swish(m, x))

@@ -139,6 +139,7 @@ class Backend:
         }
         entries, weights = _rewrite(traced.graph, values)
         traced.recompile()
+        vars(traced).pop("shape_env", None)  # PyTorch's cache pickles the module, which this would prevent.
 
         supply = _WithWeights(weights, {node.name: place for place, (node, _) in enumerate(given)})
         first_inputs = supply.inputs(inputs)
