@@ -143,6 +143,8 @@ def _backward(op: OpInfo, ctx: Any, *places: torch.Tensor | None) -> tuple[torch
     listed = zip(op.results, places, strict=True)
     gradients = {name: gradient for name, gradient in listed if gradient is not None and name not in _STATISTICS}
     rule = _RULES.get(op.name)
+    if gradients and op.name.endswith("_backward"):
+        raise UsageError(f"{op.name.removesuffix('_backward')}: it has no second derivative; use PyTorch's own op")
     if refused := [name for name in gradients if rule is None or name not in rule.through]:
         raise UsageError(f"{op.name}: {refused[0]} has no gradient; detach it, or make the call under torch.no_grad()")
     found = {}

@@ -13,6 +13,8 @@ from octile._table import NATIVE, OpInfo
 
 Tensors = Mapping[str, torch.Tensor]
 
+_UNKNOWN_EXTENT = 8
+
 _LIKE = {
     "y2": "x2",
     "out": "q out_a",
@@ -30,9 +32,13 @@ _LIKE = {
 
 
 def _example(extent: Any) -> int:
-    if isinstance(extent, torch.SymInt):
-        return int(extent.node.hint if extent.node.hint is not None else extent)
-    return int(extent)
+    if not isinstance(extent, torch.SymInt):
+        return int(extent)
+    if extent.node.hint is not None:
+        return int(extent.node.hint)
+    # It depends on data, as the count of the rows that a mask selects does.
+    expression = extent.node.expr.xreplace(extent.node.shape_env.backed_var_to_val)
+    return int(expression.subs(dict.fromkeys(expression.free_symbols, _UNKNOWN_EXTENT)))
 
 
 def _symbolic_shape(name: str, shape: Sequence[int], inputs: Tensors, options: Mapping[str, Any]) -> list[Any] | None:

@@ -17,6 +17,26 @@ def _refuse(function: str, **unsupported: tuple[bool, str]) -> None:
             raise UsageError(f"{function}: Octile does not support {name}; leave it at {default}")
 
 
+def autocast(*tensors: Tensor) -> list[Tensor]:
+    """As autocast, if it is on, would pass them to PyTorch's attention."""
+    device = tensors[0].device.type
+    if device == "meta" or not torch.is_autocast_enabled(device):
+        return list(tensors)
+    return [each.to(torch.get_autocast_dtype(device)) if each.dtype != torch.float64 else each for each in tensors]
+
+
+def _attention(q: Tensor, k: Tensor, v: Tensor, named: dict[str, Any]) -> dict[str, Tensor]:
+    """With any head sizes. Those that are not multiples of 8 are padded with zeros, in a copy."""
+    size, value_size = q.shape[-1], v.shape[-1]
+    if (size % 8 == 0 and value_size % 8 == 0) or size == 0 or size != k.shape[-1]:
+        return run("attention", (q, k, v), named)
+    if named["softmax_scale"] is None:
+        named = named | {"softmax_scale": 1 / math.sqrt(size)}
+    padded = tuple(torch.nn.functional.pad(each, (0, -each.shape[-1] % 8)) for each in (q, k, v))
+    results = run("attention", padded, named)
+    return results | {"out": results["out"][..., :value_size].contiguous()}
+
+
 def fused_rms_fp8_group_quant(
     inp1: Tensor,
     inp1_weight: Tensor,
@@ -55,7 +75,7 @@ def _flash(function: str, q: Tensor, k: Tensor, v: Tensor, given: dict[str, Any]
     named |= {"softmax_scale": given["softmax_scale"], "softcap": float(max(given["softcap"], 0))}
     named |= {"causal": "bottom_right" if given["causal"] else "none", "window_left": left, "window_right": right}
     named |= {"lse": bool(given["return_attn_probs"]), "deterministic": given["deterministic"]}
-    results = run("attention", (q, k, v), named)
+    results = _attention(q, k, v, named)
     if not given["return_attn_probs"]:
         return results["out"]
     # FlashAttention marks an empty row with +inf, and gives probabilities only with dropout.
@@ -106,8 +126,9 @@ def flash_attn_varlen_func(
     keys = {"cu_seqlens_k": cu_seqlens_k}
     if block_table is not None:
         keys = {"page_table": block_table, "seqlens_k": cu_seqlens_k.diff()}
-    lengths = {"cu_seqlens_q": cu_seqlens_q, "max_seqlen_q": max_seqlen_q, "max_seqlen_k": max_seqlen_k}
-    return _flash("flash_attn_varlen_func", q, k, v, given, **keys, **lengths)
+    longest = {"max_seqlen_q": max_seqlen_q, "max_seqlen_k": max_seqlen_k}
+    longest = {name: int(each) if torch.is_tensor(each) else each for name, each in longest.items()}
+    return _flash("flash_attn_varlen_func", q, k, v, given, cu_seqlens_q=cu_seqlens_q, **keys, **longest)
 
 
 def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
@@ -131,13 +152,16 @@ def scaled_dot_product_attention(
     tensors = [query, key, value]
     if (rank := max(tensor.dim() for tensor in tensors)) < 2 or min(tensor.dim() for tensor in tensors) < 2:
         raise UsageError(f"{function}: query, key and value have {[t.dim() for t in tensors]} axes; pass [..., S, D]")
-    if torch.is_autocast_enabled(query.device.type):
-        tensors = [tensor.to(torch.get_autocast_dtype(query.device.type)) for tensor in tensors]
-    tensors = [tensor[(None,) * (4 - tensor.dim())] if tensor.dim() < 4 else tensor for tensor in tensors]
+    tensors = [tensor[(None,) * (4 - tensor.dim())] if tensor.dim() < 4 else tensor for tensor in autocast(*tensors)]
 
     heads, *key_heads = (tensor.shape[-3] for tensor in tensors)
     if not enable_gqa and heads != 1 and any(count not in (1, heads) for count in key_heads):
         raise UsageError(f"{function}: query has {heads} heads, and key and value {key_heads}; set enable_gqa=True")
+    if key_heads[0] != key_heads[1] and min(key_heads) > 1:
+        if any(heads % count for count in key_heads):
+            raise UsageError(f"{function}: key and value have {key_heads} heads; pass divisors of query's, {heads}")
+        tensors[1:] = [each.repeat_interleave(heads // each.shape[-3], -3) for each in tensors[1:]]
+        key_heads = [heads, heads]
     batch = torch.broadcast_shapes(*(tensor.shape[:-3] for tensor in tensors))
     counts = (max(heads, *key_heads) if heads == 1 else heads, max(key_heads), max(key_heads))
     q, k, v = (
@@ -148,5 +172,5 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         bias = as_bias(attn_mask, q.dtype)
         named["bias"] = bias.expand(*batch, -1, -1, -1).flatten(0, -4) if len(batch) > 1 and bias.dim() > 3 else bias
-    out = run("attention", (q, k, v), named)["out"].transpose(1, 2).unflatten(0, batch)
+    out = _attention(q, k, v, named)["out"].transpose(1, 2).unflatten(0, batch)
     return out[(0,) * (4 - rank)] if rank < 4 else out

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from octile._calls import run
 from octile._native import UsageError
+from octile.dropin import autocast
 
 _aten = torch.ops.aten
 
@@ -83,7 +84,6 @@ class _Mixed(torch.autograd.Function):
         return out
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
         return *_backward(ctx.name, dout, ctx.saved_tensors, ctx.mask, ctx.fixed), None, None, None
 
@@ -117,6 +117,7 @@ def mixed_attention(
     softmax_scale: float | None = None,
 ) -> Tensor:
     """Attention on [B, S, H, D]. Each pass is 'octile', or PyTorch's 'flash', 'cudnn' or 'efficient'."""
+    q, k, v = autocast(q, k, v)
     _check(forward, "forward", q, k, v, is_causal)
     _check(backward, "backward", q, k, v, is_causal)
     fixed = torch.are_deterministic_algorithms_enabled()

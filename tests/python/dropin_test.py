@@ -5,6 +5,7 @@ import itertools
 import pytest
 import torch
 from support import attention, check_gradients, error, noise, rms_norm
+from torch.nn import functional
 
 import octile
 from octile import dropin
@@ -78,9 +79,31 @@ def test_flash_attn_varlen_func(device):
 )
 def test_scaled_dot_product_attention(query, key, mask, options, device):
     options = options | {"attn_mask": mask and torch.rand(mask, device=device) < 0.7}
-    own, theirs = dropin.scaled_dot_product_attention, torch.nn.functional.scaled_dot_product_attention
+    own, theirs = dropin.scaled_dot_product_attention, functional.scaled_dot_product_attention
     inputs = halves(query, key, key, device=device)
     check_gradients(lambda *x: own(*x, **options), lambda *x: theirs(*x, **options), inputs, 2e-3)
+
+
+def test_head_sizes_need_not_be_multiples_of_8(device):
+    inputs = halves(*[(2, 18, 2, 20)] * 3, device=device)
+    check_gradients(dropin.flash_attn_func, lambda *x: attention(*x)[0], inputs, 2e-3)
+    inputs = halves((2, 18, 20), (2, 30, 20), (2, 30, 12), device=device)
+    check_gradients(dropin.scaled_dot_product_attention, functional.scaled_dot_product_attention, inputs, 2e-3)
+
+
+def test_keys_and_values_may_be_grouped_differently(device):
+    own, theirs = dropin.scaled_dot_product_attention, functional.scaled_dot_product_attention
+    inputs = halves((1, 6, 20, 16), (1, 2, 20, 16), (1, 3, 20, 16), device=device)
+    check_gradients(lambda *x: own(*x, enable_gqa=True), lambda *x: theirs(*x, enable_gqa=True), inputs, 2e-3)
+    with pytest.raises(octile.UsageError, match="divisors of query's, 4"):
+        own(inputs[0][:, :4], *inputs[1:], enable_gqa=True)
+
+
+def test_the_longest_lengths_may_be_tensors(device):
+    q, offsets = noise(40, 2, 32, device=device), torch.tensor([0, 15, 40], dtype=torch.int32, device=device)
+    longest = offsets.diff().max()
+    found, expected = (dropin.flash_attn_varlen_func(q, q, q, offsets, offsets, each, each) for each in (longest, 25))
+    assert torch.equal(found, expected)
 
 
 def test_the_drop_ins_compile_whole():
@@ -104,6 +127,16 @@ def test_what_is_not_supported_is_refused_by_name():
         octile.mixed_attention(q, q, q, backward="cudnn")
     with pytest.raises(octile.UsageError, match="causal mask over 4 queries and 2 keys"):
         octile.mixed_attention(q, q[:, :2], q[:, :2], forward="flash", is_causal=True)
+
+
+def test_mixed_attention_follows_autocast_and_refuses_a_second_derivative(device):
+    q = noise(1, 20, 2, 16, dtype=torch.float32, device=device, grad=True)
+    with torch.autocast(device, torch.float16):
+        out = octile.mixed_attention(q, q, q)
+    assert out.dtype == torch.float16 and error(out, attention(q, q, q)[0]) < 2e-3
+    (slope,) = torch.autograd.grad((out + q).square().sum(), q, create_graph=True)
+    with pytest.raises(octile.UsageError, match="attention: it has no second derivative"):
+        torch.autograd.grad(slope.sum(), q)
 
 
 @pytest.mark.parametrize("is_causal", [False, True])

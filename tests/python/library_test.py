@@ -103,6 +103,23 @@ def test_a_gradient_through_codes_is_refused():
         q.float().sum().backward()
 
 
+def test_a_second_derivative_of_a_norm_is_refused():
+    x = noise(2, 128, grad=True)
+    (slope,) = torch.autograd.grad(octile.rms_norm(x).square().sum(), x, create_graph=True)
+    with pytest.raises(octile.UsageError, match="rms_norm: it has no second derivative"):
+        slope.sum().backward()
+
+
+def test_the_count_of_rows_may_depend_on_data(device):
+    def chosen(x):
+        return octile.rms_norm(x[x[:, 0, 0] > 0], format="fp8")
+
+    compiled = torch.compile(chosen, backend="aot_eager", fullgraph=True, dynamic=True)
+    for rows in (9, 20):
+        x = noise(rows, 3, 128, device=device)
+        assert all(torch.equal(a.float(), b.float()) for a, b in zip(compiled(x), chosen(x), strict=True))
+
+
 def block(x, weight):
     y, residual = octile.rms_norm(x, weight, residual=x, eps=1e-5)
     heads = y.unflatten(-1, (2, 32))
