@@ -1,5 +1,6 @@
 """Octile in Hugging Face Transformers. Importing this registers attn_implementation="octile"."""
 
+import sys
 from typing import Any
 
 import torch
@@ -30,9 +31,14 @@ def attention(
     """Padding and windows come in the mask. With none, several queries are causal from the first key."""
     if dropout != 0:
         raise UsageError(f"attention: dropout is {dropout}, which Octile lacks; call model.eval(), or set it to 0")
-    for name in ("output_attentions", "head_mask", "position_bias"):
+    for name in ("output_attentions", "head_mask", "position_bias", "sinks"):
         if others.get(name) is not None and others[name] is not False:
             raise UsageError(f"attention: Octile does not support {name}; use attn_implementation='eager'")
+    if attention_mask is None and others.get("block_indices") is not None:
+        raise UsageError("attention: Octile does not support block_indices; use attn_implementation='eager'")
+    query, key, value = dropin.autocast(query, key, value)
+    if query.dtype == torch.float32:
+        raise UsageError("attention: the model is in float32; load it with dtype=torch.bfloat16, or use torch.autocast")
     named: dict[str, Any] = {"softmax_scale": scaling, "softcap": softcap, "lse": False}
     if attention_mask is not None:
         named["bias"] = dropin.as_bias(attention_mask[..., : key.shape[2]], query.dtype)
@@ -43,18 +49,39 @@ def attention(
     return run("attention", tuple(each.transpose(1, 2) for each in (query, key, value)), named)["out"], None
 
 
+def _mask(*args: Any, config: Any = None, **kwargs: Any) -> Tensor | None:
+    """Transformers lets a model with attention of its own be loaded as "octile", and it would misread this mask."""
+    code = sys.modules.get(type(config).__module__.replace(".configuration_", ".modeling_"))
+    if hasattr(code, "create_causal_mask") and not hasattr(code, "ALL_ATTENTION_FUNCTIONS"):
+        raise UsageError(
+            f"attention: {config.model_type} models have attention of their own; use attn_implementation='eager'"
+        )
+    return sdpa_mask(*args, config=config, **kwargs)
+
+
+def _has_hooks(module: torch.nn.Module) -> bool:
+    """Accelerate's, which fetch offloaded weights, replace `forward`."""
+    hooks = (module._forward_pre_hooks, module._forward_hooks, module._backward_pre_hooks, module._backward_hooks)
+    return any(hooks) or "forward" in vars(module)
+
+
 def replace_norms(model: torch.nn.Module) -> int:
-    """Puts Octile's modules, with the same parameters, in the place of the norms that it knows, and counts them."""
+    """Puts Octile's modules, with the same parameters, in the place of the norms that it knows, and counts them.
+
+    A norm that has hooks is left.
+    """
     count = 0
     for parent in list(model.modules()):
         for name, old in parent.named_children():
             new: Any
+            if _has_hooks(old):
+                continue
             if type(old).__name__ in _RMS_NORMS:
                 new = nn.RMSNorm(old.weight.shape, old.variance_epsilon, device="meta")
             elif type(old) is torch.nn.RMSNorm:
-                new = nn.RMSNorm(old.normalized_shape, old.eps, device="meta")
+                new = nn.RMSNorm(old.normalized_shape, old.eps, old.elementwise_affine, device="meta")
             elif type(old) is torch.nn.LayerNorm:
-                new = nn.LayerNorm(old.normalized_shape, old.eps, device="meta")
+                new = nn.LayerNorm(old.normalized_shape, old.eps, old.elementwise_affine, device="meta")
                 new.bias = old.bias
             else:
                 continue
@@ -65,4 +92,4 @@ def replace_norms(model: torch.nn.Module) -> int:
 
 
 AttentionInterface.register("octile", attention)
-AttentionMaskInterface.register("octile", sdpa_mask)
+AttentionMaskInterface.register("octile", _mask)

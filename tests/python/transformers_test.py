@@ -75,6 +75,39 @@ def test_the_fp8_pass_finds_each_layers_norms_and_gate():
     assert error(module(tokens).logits, model(tokens).logits) < 0.05
 
 
-def test_dropout_is_refused():
-    with pytest.raises(octile.UsageError, match="dropout"):
-        octile.transformers.attention(None, *torch.zeros(3, 1, 1, 4, 8), None, dropout=0.1)
+def test_a_model_in_f32_trains_under_autocast_and_is_refused_without(device):
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2, "num_hidden_layers": 1}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=100, **sizes)).to(device)
+    tokens = torch.randint(100, (2, 20), device=device)
+
+    def gradient():
+        with torch.autocast(device, torch.float16):
+            loss = model(tokens, labels=tokens).loss
+        return torch.autograd.grad(1024 * loss, model.model.layers[0].self_attn.k_proj.weight)[0]
+
+    expected = gradient()
+    model.set_attn_implementation("octile")
+    assert error(gradient(), expected) < 5e-3
+    with pytest.raises(octile.UsageError, match="load it with dtype"):
+        model(tokens)
+
+
+def test_a_model_with_attention_of_its_own_is_refused():
+    config = transformers.BloomConfig(vocab_size=100, hidden_size=64, n_layer=1, n_head=4)
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="octile")
+    with pytest.raises(octile.UsageError, match="bloom models have attention of their own"):
+        model(torch.randint(100, (1, 12)))
+
+
+def test_a_norm_with_a_hook_is_left():
+    model = torch.nn.Sequential(torch.nn.LayerNorm(8, elementwise_affine=False), torch.nn.RMSNorm(8))
+    model[1].register_forward_hook(lambda module, inputs, y: -y)
+    expected = model(x := torch.randn(3, 8))
+    assert octile.transformers.replace_norms(model) == 1 and not model[0].elementwise_affine
+    assert error(model(x), expected) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["dropout", "position_bias", "sinks", "block_indices"])
+def test_what_is_not_supported_is_refused_by_name(name):
+    with pytest.raises(octile.UsageError, match=name):
+        octile.transformers.attention(None, *torch.zeros(3, 1, 1, 4, 8), None, **{name: torch.ones(1)})
