@@ -51,15 +51,18 @@ bool Op::has_option(std::string_view wanted) const {
 
 bool Request::add(const nb::tuple& inputs, const nb::dict& named) {
   for (size_t i = 0; i < inputs.size(); ++i)
-    if (!inputs[i].is_none() && !add(op_.tensors.at(i)->name, inputs[i])) return false;
+    if (!inputs[i].is_none() && !add(op_.tensors.at(i)->name, op_.tensors[i], inputs[i])) return false;
   bool is_taken = true;
-  for (const auto [name, value] : named) is_taken = is_taken && add(c_string(name, op_.name), value);
+  for (const auto [key, value] : named) {
+    const char* name = c_string(key, op_.name);
+    is_taken = is_taken && add(name, op_.tensor(name), value);
+  }
   return is_taken;
 }
 
-bool Request::add(const char* name, nb::handle value) {
-  if (is_tensor(value)) return add_tensor(name, value);
-  const octile_tensor_info* info = op_.tensor(name);
+bool Request::add(const char* name, const octile_tensor_info* info, nb::handle value) {
+  // The dispatcher reads a number from a tensor that is passed for an option.
+  if (is_tensor(value)) return (info != nullptr || !bypasses_) && add_tensor(name, value);
   if (value.is_none() && (info != nullptr || op_.has_option(name))) return true;
   if (std::strcmp(name, "deterministic") == 0 && std::strcmp(op_.name, "attention") == 0) return true; // For autograd.
   if (info == nullptr || op_.has_option(name))

@@ -46,7 +46,7 @@ public:
 private:
   static constexpr size_t most = most_arguments;
 
-  bool add(const char* name, nb::handle value);
+  bool add(const char* name, const octile_tensor_info* info, nb::handle value);
   bool add_tensor(const char* name, nb::handle value);
   void add_option(const char* name, nb::handle value);
   void make_room(size_t count) const;

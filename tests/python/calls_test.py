@@ -145,6 +145,20 @@ def test_a_tracer_does_not_take_a_result_for_a_constant():
         torch.jit.trace(lambda x: octile.rms_norm(x), x)
 
 
+def test_a_tensor_may_hold_an_options_number():
+    x = noise(2, 64)
+    assert torch.equal(octile.rms_norm(x, eps=torch.tensor(0.5)), octile.rms_norm(x, eps=0.5))
+
+
+def test_torch_func_is_refused_by_name():
+    x = noise(2, 3, 64)
+    with pytest.raises(octile.UsageError, match="vmap"):
+        torch.vmap(octile.rms_norm)(x)
+    with pytest.raises(octile.UsageError, match=r"use torch\.autograd\.grad"):
+        torch.func.grad(lambda x: octile.rms_norm(x).sum())(x)
+    assert torch.equal(torch.vmap(lambda row: row + octile.rms_norm(x[0]))(x), x + octile.rms_norm(x[0]))
+
+
 def test_other_mistakes():
     with pytest.raises(ValueError, match="rms_norm"):
         octile.call("rmsnorm")
