@@ -56,6 +56,9 @@ def _mask(*args: Any, config: Any = None, **kwargs: Any) -> Tensor | None:
         raise UsageError(
             f"attention: {config.model_type} models have attention of their own; use attn_implementation='eager'"
         )
+    if getattr(config, "num_kv_shared_layers", 0):
+        # Such layers may get only the last queries, and without a mask nothing says where those are.
+        kwargs["allow_is_causal_skip"] = False
     return sdpa_mask(*args, config=config, **kwargs)
 
 

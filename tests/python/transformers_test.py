@@ -111,3 +111,15 @@ def test_a_norm_with_a_hook_is_left():
 def test_what_is_not_supported_is_refused_by_name(name):
     with pytest.raises(octile.UsageError, match=name):
         octile.transformers.attention(None, *torch.zeros(3, 1, 1, 4, 8), None, **{name: torch.ones(1)})
+
+
+@torch.no_grad()
+def test_layers_that_see_only_the_last_queries_stay_causal():
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2, "num_key_value_heads": 2}
+    sizes |= {"vocab_size": 100, "vocab_size_per_layer_input": 100, "head_dim": 32, "global_head_dim": 32}
+    layers = {"num_hidden_layers": 2, "num_kv_shared_layers": 1, "layer_types": ["full_attention"] * 2}
+    model = transformers.Gemma4ForCausalLM(transformers.Gemma4TextConfig(**sizes, **layers)).half().eval()
+    tokens = torch.randint(100, (1, 12))
+    expected = model(tokens).logits[:, -3:]
+    model.set_attn_implementation("octile")
+    assert error(model(tokens, logits_to_keep=3).logits, expected) < 5e-3
