@@ -7,6 +7,7 @@ import pytest
 import torch
 from support import error, noise
 from torch import nn
+from torch._inductor.compile_fx import compile_fx
 from torch.nn import functional
 
 import octile
@@ -271,6 +272,31 @@ def test_with_dynamic_shapes_an_epsilon_is_compiled_in_and_a_factor_is_not(devic
     for rows, heat, eps, graphs in ((5, 0.5, 1e-5, 1), (7, 2.5, 1e-5, 1), (7, 2.5, 0.9, 2)):
         model.layer.eps, x = eps, noise(rows, N, dtype=torch.float32, device=device)
         assert error(function(x, heat), model(x) / heat) < 0.05 and backend.report.count("fp8") == graphs
+
+
+@torch.no_grad()
+def test_cuda_graphs_are_told_to_copy_no_weight():
+    copied = []
+
+    def inner(module, inputs, static_input_idxs, **_):
+        copied.extend(each.shape for place, each in enumerate(inputs) if place not in static_input_idxs)
+        raise NotImplementedError("seen enough")
+
+    backend = octile.fp8.Backend(lambda module, inputs: compile_fx(module, inputs, inner))
+    with torch._inductor.config.patch(force_disable_caches=True), pytest.raises(Exception, match="seen enough"):
+        torch.compile(Net(lambda m, x: m.last(swish(m, x))), backend=backend)(noise(5, N, dtype=torch.float32))
+    assert copied == [(5, N)]
+
+
+@torch.no_grad()
+def test_a_cuda_graph_follows_a_changed_weight(gpu):
+    model = Net(lambda m, x: m.last(swish(m, x))).to(gpu, torch.bfloat16)
+    function = torch.compile(model, backend=octile.fp8.Backend(), mode="reduce-overhead", fullgraph=True)
+    for step in range(8):
+        if step == 4:
+            model.last.weight.neg_()
+        x = noise(5, N, device=gpu)
+        assert error(function(x), model(x)) < 0.05
 
 
 @torch.no_grad()

@@ -3,6 +3,7 @@
 import operator
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from octile.fp8.report import Entry, Report
 __all__ = ["Backend", "Entry", "Report", "rewrite"]
 
 Compiler = Callable[..., Callable[..., Any]]
+_STAYS = "_dynamo_static_input_type"
 
 
 def _prepare(weights: Weights, values: Values) -> list[Tensor]:
@@ -98,6 +100,19 @@ def _records_gradients(module: GraphModule, inputs: list[Any]) -> bool:
     return torch.is_grad_enabled() and any(torch.is_tensor(each) and each.requires_grad for each in inputs)
 
 
+def _keep_origins(module: GraphModule, traced: GraphModule) -> None:
+    """Dynamo notes which inputs stay at their addresses, as prepared weights do too. CUDA graphs copy all others."""
+    originals = module.graph.find_nodes(op="placeholder")
+    if not all(hasattr(node, "_dynamo_source") for node in originals):
+        return
+    traced.meta["dynamo_compile_id"] = module.meta.get("dynamo_compile_id")
+    traced._param_name_to_source = {}
+    for node, original in zip_longest(traced.graph.find_nodes(op="placeholder"), originals):
+        node._dynamo_source = original and original._dynamo_source
+        stays = "unguarded" if original is None else original.meta.get("tensor_dict", {}).get(_STAYS)
+        node.meta["tensor_dict"] = {_STAYS: stays}
+
+
 def _inductor(module: GraphModule, inputs: list[Any], mode: str | None = None, options: Any = None) -> Any:
     from torch import _inductor
 
@@ -127,9 +142,11 @@ class Backend:
         traced = make_fx(module, tracing_mode="symbolic")(*copies)
         with torch._C._DisableAutocast():  # The trace has its casts, and lacks them where the model turns it off.
             traced = make_fx(torch.func.functionalize(traced), tracing_mode="symbolic")(*copies)
-            return self._compile(traced, inputs, settings)
+            return self._compile(module, traced, inputs, settings)
 
-    def _compile(self, traced: GraphModule, inputs: list[Any], settings: dict[str, Any]) -> Callable[..., Any]:
+    def _compile(
+        self, module: GraphModule, traced: GraphModule, inputs: list[Any], settings: dict[str, Any]
+    ) -> Callable[..., Any]:
         given = list(zip(traced.graph.find_nodes(op="placeholder"), inputs, strict=True))
         written = {
             node.args[0] for node in traced.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
@@ -138,6 +155,7 @@ class Backend:
             node.name: each for node, each in given if isinstance(each, torch.nn.Parameter) and node not in written
         }
         entries, weights = _rewrite(traced.graph, values)
+        _keep_origins(module, traced)
         traced.recompile()
         vars(traced).pop("shape_env", None)  # PyTorch's cache pickles the module, which this would prevent.
 
