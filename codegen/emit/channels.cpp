@@ -91,11 +91,14 @@ private:
   Value* slot_;
 };
 
+/// Of all the roles at one end.
 int warps_of(oct::PipeOp pipe, bool readers) {
+  llvm::SmallPtrSet<mlir::Region*, 4> roles;
+  int warps = 0;
   for (mlir::Operation* user : pipe->getUsers())
-    if (llvm::isa<oct::FrontOp, oct::PopOp>(user) == readers)
-      return roles_of(pipe->getParentOfType<oct::KernelOp>()).getWarps()[oct::role_of(user)->getRegionNumber()];
-  return 1;
+    if (llvm::isa<oct::FrontOp, oct::PopOp>(user) == readers && roles.insert(oct::role_of(user)).second)
+      warps += roles_of(pipe->getParentOfType<oct::KernelOp>()).getWarps()[oct::role_of(user)->getRegionNumber()];
+  return std::max(warps, 1);
 }
 
 /// One lane can free a slot for its warp, once they have met. But ptxas drops that meeting where it is certain, and

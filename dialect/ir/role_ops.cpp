@@ -52,16 +52,17 @@ LogicalResult verify_surroundings(RolesOp op) {
 }
 
 LogicalResult verify_pipe(PipeOp pipe) {
-  std::array<Region*, 2> ends{};
+  Region* pusher = nullptr;
+  llvm::SmallPtrSet<Region*, max_roles> readers;
   for (Operation* user : pipe->getUsers()) {
-    const bool reads = isa<FrontOp, PopOp>(user);
-    if (Region*& end = ends[reads ? 1 : 0]; end == nullptr || end == role_of(user))
-      end = role_of(user);
+    if (isa<FrontOp, PopOp>(user))
+      readers.insert(role_of(user));
+    else if (pusher == nullptr || pusher == role_of(user))
+      pusher = role_of(user);
     else
-      return user->emitError("a second role ")
-             << (reads ? "reads" : "pushes to") << " this pipe; give each a pipe of its own";
+      return user->emitError("a second role pushes to this pipe; give each a pipe of its own");
   }
-  if (pipe->use_empty() || (ends[0] != nullptr && ends[1] != nullptr && ends[0] != ends[1])) return success();
+  if (pipe->use_empty() || (pusher != nullptr && !readers.empty() && !readers.contains(pusher))) return success();
   return pipe.emitError("this pipe does not join two roles; push in one and read in another, or declare it in a role");
 }
 

@@ -4,7 +4,7 @@ def Oct_RolesOp : Oct_Op<"roles", [HasParent<"KernelOp">, NoRegionArguments, NoT
   let summary = "runs each region on warps of its own";
   let description = [{
     It ends the kernel, which before it has only scalars, views and pipes. One region writes to each of those pipes,
-    and another reads it. `registers` is for each thread, or all 0.
+    and each of the others that reads it gets every tile. `registers` is for each thread, or all 0.
 
         oct.roles warps [8, 1] registers [240, 24] { ... }, { ... }
   }];

@@ -28,7 +28,7 @@ struct Role {
 /// Runs up to four roles side by side, as the last thing in a kernel, and sets the block's size.
 ///
 /// Before it there are only scalars, views and pipes. One role pushes to each of those pipes, waiting for a free slot,
-/// and another reads it, waiting for a tile. Their counts must agree at run time: the simulator reports a wait that
+/// and one or more others each read every tile. Their counts must agree at run time: the simulator reports a wait that
 /// never ends. Nothing else orders two roles, so a tensor that one of them writes is no other's.
 OCTILE_API void roles(const std::vector<Role>& all, Where where = Where::current());
 

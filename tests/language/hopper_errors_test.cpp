@@ -85,7 +85,7 @@ TEST_CASE("what cannot stand around roles") {
 
 TEST_CASE("pipes and tensors that roles share wrongly") {
   refused_somewhere("a second role pushes to this pipe", [](auto& p) { roles({p.pusher(), p.pusher(), p.reader()}); });
-  refused_somewhere("a second role reads this pipe", [](auto& p) { roles({p.pusher(), p.reader(), p.reader()}); });
+  refused_somewhere("does not join two roles", [](auto& p) { roles({{.body = [&] { p.push(); p.pipe.pop(); }}, p.reader()}); });
   refused_somewhere("does not join two roles", [](auto& p) { roles({p.pusher()}); });
   refused_somewhere("does not join two roles", [](auto& p) { roles({{.body = [&] { p.push(); p.take(); }}}); });
   refused("write to a Shared of the role's own", [](auto& p) { roles({p.pusher(), {.body = [&] { store(p.pipe.front(), 0); }}}); });

@@ -83,6 +83,33 @@ TEST_CASE("a pipe between roles has any number of slots, and any number of warps
   });
 }
 
+TEST_CASE("each of several readers sees every tile of a pipe") {
+  const Kernel kernel("readers", [](Builder& k) {
+    const View x = k.input("x", {k.dim("rows"), k.dim("columns")});
+    const std::array ys{k.output("y0", {160, 32}), k.output("y1", {160, 32}), k.output("y2", {160, 32})};
+    const Pipe pipe({16, 32}, bf16, static_cast<int>(k.constant("slots")));
+    const auto each_tile = [](const std::function<void(Tile)>& body) { return [=] { for_range(0, 160, 16, body); }; };
+    std::vector<Role> all{{.warps = 1, .body = each_tile([&](Tile at) { pipe.push(x.window({at, 0}, {16, 32})); })}};
+    for (size_t reader = 0; reader < ys.size(); ++reader)
+      all.push_back({.warps = std::array{8, 1, 3}[reader], .body = each_tile([&, reader](Tile at) {
+                                                             store(ys[reader].slice(0, at, 16), load(pipe.front()));
+                                                             pipe.pop();
+                                                           })});
+    roles(all);
+  });
+  for_each_hopper([&](Device device) {
+    for (const auto& [slots, columns] : {std::pair(1, 32), {3, 32}, {2, 31}}) {
+      INFO(slots, " slots, ", columns, " columns");
+      const Plain x = noise(bf16, {160, columns});
+      const Array first(device, bf16, {160, 32});
+      const Array second(device, bf16, {160, 32});
+      const Array third(device, bf16, {160, 32});
+      kernel(device.stream(), upload(device, x), first, second, third, Constant{slots});
+      for (const Array* y : {&first, &second, &third}) CHECK_SAME(download(*y), window_of(x, 0, 0, {160, 32}));
+    }
+  });
+}
+
 TEST_CASE("a view that is pushed to another role may begin anywhere") {
   for_each_hopper([](Device device) {
     constexpr int64_t far = int64_t{1} << 32;
