@@ -18,7 +18,9 @@ target_precompile_headers(octile_codegen REUSE_FROM octile_dialect)
 
 # The named ops in the public tile language, which see nothing of the dialect.
 octile_add_room(octile_expansions
-  expand/attention/gradients.cpp expand/attention/head_sums.cpp expand/attention/hopper_backward.cpp
+  expand/attention/gradients.cpp expand/attention/head_sums.cpp expand/attention/hopper_keys.cpp
+  expand/attention/hopper_queries.cpp expand/attention/keys_by_gradient.cpp expand/attention/keys_together.cpp
+  expand/attention/keys_with_dq_role.cpp
   expand/attention/hopper_forward.cpp expand/attention/hopper_tiles.cpp expand/attention/key_stream.cpp
   expand/attention/portable_backward.cpp expand/attention/portable_forward.cpp expand/attention/problem.cpp
   expand/attention/scores.cpp expand/attention/softmax.cpp expand/attention/fp8_softmax.cpp

@@ -20,7 +20,8 @@ std::optional<Tiles> declare_tiles(Builder& k) {
   [&](auto&... fields) {
     ((fields = static_cast<std::remove_reference_t<decltype(fields)>>(k.constant("size"))), ...);
   }(t.queries, t.keys, t.warps, t.occupancy, t.slots, t.held, t.score_columns, t.gradient_columns, t.dq_columns,
-    t.has_roles, t.lasting_slots, t.copier_registers, t.takes_turns, t.scores_first);
+    t.has_roles, t.lasting_slots, t.copier_registers, t.takes_turns, t.scores_first, t.parts, t.dq_registers,
+    t.by_gradient);
   return t.queries > 0 ? std::optional(t) : std::nullopt;
 }
 
@@ -68,8 +69,10 @@ std::string run(const Request& r) {
                                               .value_size = k.shape[3],
                                               .stage = static_cast<AttentionStage>(r.stage),
                                               .causal = static_cast<Causal>(r.causal)};
-  const auto* bound = std::ranges::lower_bound(attention_lengths, k.shape[1]);
-  const bool is_bounded = bound != attention_lengths.end() && !tensors[ops::slot::page_table];
+  std::vector<int64_t> lengths(attention_lengths.begin(), attention_lengths.end());
+  if (r.backward != 0) lengths.insert(std::ranges::lower_bound(lengths, short_attention), short_attention);
+  const auto bound = std::ranges::lower_bound(lengths, k.shape[1]);
+  const bool is_bounded = bound != lengths.end() && (r.backward != 0 || !tensors[ops::slot::page_table]);
   const auto [head_size, value_size, options] = description.constants();
   std::vector<int64_t> constants{head_size,  value_size,
                                  options,    static_cast<int64_t>(ops::presence_in({.tensors = tensors}).to_ullong()),

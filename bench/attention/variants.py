@@ -28,6 +28,9 @@ FIELDS = {
     "copier_registers": 24,
     "takes_turns": 0,
     "scores_first": 0,
+    "parts": 1,
+    "dq_registers": 0,
+    "by_gradient": 0,
 }
 """Those of Tiles, in codegen/expand/attention/tiles.h, with their defaults here."""
 STAGES = ("whole", "split", "merge", "prepare", "queries", "keys", "finish", "bias", "sinks", "head")

@@ -62,20 +62,27 @@ enum class Form : uint8_t {
 constexpr int64_t usual_processors = 132;
 
 /// Whether whole heads fill the chip nearly as well as their tiles of keys would. Time is counted in steps of 128 of a
-/// key head's `rows` by 128 keys. Tiles of keys take a quarter longer over each, and two steps for their other
-/// launches.
-bool heads_fill_chip(int64_t heads, int64_t rows, int64_t keys) {
+/// key head's `rows` by 128 keys, of which a whole head takes `at_once`. Tiles of keys take a quarter longer over each,
+/// or less as more of them share a sum, and two steps for their other launches.
+bool heads_fill_chip(int64_t heads, int64_t rows, int64_t keys, int64_t at_once) {
   const int64_t tiles = ceil_div(keys, 128);
   const int64_t steps = ceil_div(std::min(rows, longest_sequence), 128);
+  const int64_t share = 2 * std::max<int64_t>(tiles, 2);
   heads = std::min(heads, longest_sequence);
-  return 4 * ceil_div(heads, usual_processors) * tiles * steps <=
-         (5 * ceil_div(heads * tiles, usual_processors) * steps) + 8;
+  return share * ceil_div(heads, usual_processors) * ceil_div(tiles, at_once) * at_once * steps <=
+         ((share + 1) * ceil_div(heads * tiles, usual_processors) * steps) + (2 * share);
+}
+
+/// Past this, what a block reads again for each tile of keys has left the cache.
+int64_t most_keys_by_head(int64_t head_size) {
+  if (head_size <= 32) return head_size <= 16 ? 1024 : 512;
+  return head_size <= 64 ? 384 : short_attention;
 }
 
 /// Up to this many keys for the average query, clearing and rounding a sum in f32 costs more than a second pass does.
 int64_t most_keys_in_two_passes(int64_t head_size, bool hopper) {
   if (head_size <= 32) return 0;
-  if (!hopper || head_size <= 64) return hopper ? 128 : 256;
+  if (!hopper || head_size <= 96) return hopper ? 128 : 256;
   return head_size <= 128 ? 768 : longest_sequence;
 }
 
@@ -170,17 +177,24 @@ private:
   bool fits_registers() const { return std::max(head_size_, value_size_) <= widest_short_attention; }
 
   /// A deterministic pass goes by nothing that other sequences of the batch could change.
-  bool prefers_heads() const {
-    if (deterministic_) return !keys_.packed && !check_.has(slot::seqlens_k);
+  bool prefers_heads(bool hopper) const {
+    const bool is_dense = !keys_.packed && !check_.has(slot::seqlens_k);
+    const bool is_short = keys_.longest <= short_attention;
+    if (deterministic_) return is_short && is_dense;
+    const int64_t depth = std::max(head_size_, value_size_);
+    const bool sees_all =
+        is_dense && options_.causal == Causal::none && options_.window_left < 0 && options_.window_right < 0;
+    if (!is_short && (!hopper || !sees_all || keys_.longest > most_keys_by_head(depth))) return false;
     const int64_t group = queries_.heads / std::max<int64_t>(keys_.heads, 1);
-    return heads_fill_chip(batch_ * keys_.heads, group * queries_.longest, keys_.longest);
+    return heads_fill_chip(batch_ * keys_.heads, group * queries_.longest, keys_.longest,
+                           !is_short && depth <= 32 ? 2 : 1);
   }
 
   Form form_on(const Target& target) const {
     if (!may_take(Form::two_passes)) return Form::by_head;
     const bool hopper =
         target.has(Feature::warpgroups) && options_.schedule != AttentionSchedule::portable && !check_.has(slot::bias);
-    if (keys_.longest <= short_attention && may_take(Form::by_head) && prefers_heads()) return Form::by_head;
+    if (may_take(Form::by_head) && prefers_heads(hopper)) return Form::by_head;
     const int64_t keys = hopper && options_.causal != Causal::none ? keys_.longest / 2 : keys_.longest;
     const bool two_passes = deterministic_ || keys <= most_keys_in_two_passes(head_size_, hopper);
     return two_passes ? Form::two_passes : Form::one_pass;

@@ -255,7 +255,7 @@ void fill_in(Outline& outline) {
 std::vector<Outline> variety(const Outline& given) {
   Outline outline = given;
   std::erase_if(outline.arguments, [](const Argument& argument) { return argument.spec->scratch; });
-  std::vector<int64_t> key_counts{short_attention - 1, short_attention + 1, 4097};
+  std::vector<int64_t> key_counts{short_attention - 1, short_attention + 1, (2 * short_attention) - 1, 4097};
   for (const int64_t length : attention_lengths) key_counts.push_back(length - 1);
   if (find(outline, "bias") != nullptr) key_counts.insert(key_counts.end(), {short_attention, 4096});
   const bool is_short =

@@ -9,6 +9,8 @@ namespace {
 
 using Extent = std::vector<Operand>;
 
+constexpr std::array head_lengths{attention_lengths[0], attention_lengths[1], short_attention};
+
 /// The counts of keys at which a stage changes its tiles. Where the lengths are on the device there are none, so that a
 /// sequence's bits do not depend on the room that it is given.
 std::span<const int64_t> lengths_of(const Target& target, Direction direction, const AttentionDescription& d,
@@ -18,7 +20,7 @@ std::span<const int64_t> lengths_of(const Target& target, Direction direction, c
       present[slot::seqlens_k] || (forward && (present[slot::page_table] || present[slot::v_t])))
     return {};
   if (target.has(Feature::warpgroups) && d.schedule != AttentionSchedule::portable && !present[slot::bias])
-    return std::span(attention_lengths).first(attention_lengths.size() - (forward ? 0 : 1));
+    return forward ? std::span<const int64_t>(attention_lengths) : head_lengths;
   return {&short_attention, forward ? 1U : 0U};
 }
 

@@ -45,7 +45,7 @@ TEST_CASE("schedules: every forward one feeds every backward one") {
 TEST_CASE("schedules: each class of length, at its edge") {
   std::vector<Problem> problems;
   for (const int64_t head_size : {64, 128})
-    for (const int64_t keys : {96, 97, 128, 208, 209})
+    for (const int64_t keys : {96, 97, 128, 208, 209, 256})
       problems.push_back(
           {.batch = 2, .queries = keys - 3, .keys = keys, .head_size = head_size, .deterministic = true});
   check_on_hopper(problems);
@@ -54,6 +54,24 @@ TEST_CASE("schedules: each class of length, at its edge") {
 TEST_CASE("schedules: long keys at head size 128") {
   check_on_hopper({{.type = bf16, .queries = 200, .keys = 2049, .heads = 1, .head_size = 128},
                    {.queries = 140, .keys = 2100, .heads = 1, .head_size = 128, .causal = bottom_right}});
+}
+
+TEST_CASE("schedules: each way to share a tile of keys between warpgroups") {
+  std::vector<Problem> problems;
+  for (const auto& [head_size, value_size] : {std::pair(32, 32), {64, 48}, {96, 80}, {192, 128}, {256, 256}}) {
+    Problem problem{.queries = 200, .keys = 530, .group = 2, .head_size = head_size, .value_size = value_size};
+    problems.push_back(problem);
+    if (head_size > widest_short_attention) continue;
+    problem.backward_schedule = short_sequences;
+    problems.push_back(problem);
+    if (!full_run()) continue;
+    problem.queries = 600;
+    problem.causal = bottom_right;
+    problems.push_back(problem);
+    problem.softcap = 5;
+    problems.push_back(problem);
+  }
+  check_on_hopper(problems);
 }
 
 // The simulator has three processors, and an H100 has 132.

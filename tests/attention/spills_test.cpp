@@ -111,7 +111,8 @@ TEST_CASE("spills: none with packed sequences, windows, a softcap, sinks or leng
                              {false, {fmt::format("seqlens_k=i32[{}]", batch)}, {}}});
   for (const Features& features : sets) {
     INFO(fmt::format("{}{} {}", features.packed ? "packed " : "", features.tensors, features.options));
-    for (const Form& form : forms()) check_all(form, ops::trace(signature_of(features, form), target), target);
+    for (const Form& form : forms({32, 64, 96, 128, 192, 256}))
+      check_all(form, ops::trace(signature_of(features, form), target), target);
   }
 }
 
@@ -160,7 +161,7 @@ TEST_CASE("spills: none with ALiBi as a score function") {
     return ops::AttentionFunctions{
         .score = [=](Tile score, const Place& at) { return score + load(slopes[at.head]) * (at.key - at.query); }};
   });
-  for (const Form& form : forms()) {
+  for (const Form& form : forms({64, 80, 128, 192, 256})) {
     Phantoms phantom;
     const auto rows = [&] { return phantom(bf16, {batch, form.length, 4, form.head_size}); };
     const Tensor lse = phantom(f32, {batch, 4, form.length});

@@ -20,7 +20,8 @@ void each_row(Builder& k, const Problem& p, const std::function<void(const Rows&
   if (p.is_packed()) k.occupancy(6); // Left to itself, ptxas would spill to fit more blocks.
   const Tiling tiling = Tiling::of_queries(p, count);
   const auto [head, block, index] = k.grid(p.heads(), tiling.blocks(), p.sequences());
-  const Sequence sequence(p, index);
+  // Last first, since the launch before left the last in the cache, and the launch after wants the first.
+  const Sequence sequence(p, p.sequences() - 1 - index);
   tiling.each(block, sequence.queries, Tiling::Order::first_to_last,
               [&](Tile first) { body(Rows(sequence, head, first, count)); });
 }
@@ -59,8 +60,9 @@ void RowTerms::write_all(const Sequence& sequence, const Tile& key_head, int64_t
 }
 
 // No weight exceeds 1. With huge scores the rounding of lse alone could make one overflow.
-Tile weights_of(const Scoring& scoring, const Tile& scores, const Tile& shift) {
-  return exp2(minimum(fma(scores, scoring.unit * std::numbers::log2e, shift), 0));
+Tile weights_of(const Scoring& scoring, const ScoreTile::Scores& scores, const Tile& shift) {
+  const Tile exponent = fma(scores.values, scoring.unit * std::numbers::log2e, shift);
+  return exp2(scores.ceiling.present() ? minimum(exponent, scores.ceiling) : minimum(exponent, 0));
 }
 
 Gains::Gains(const ScoreTile::Scores& scores, const Tile& weights) : bias(weights) {

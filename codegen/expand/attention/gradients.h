@@ -28,7 +28,7 @@ struct RowTerms {
 };
 
 /// The softmax's weights.
-Tile weights_of(const Scoring& scoring, const Tile& scores, const Tile& shift);
+Tile weights_of(const Scoring& scoring, const ScoreTile::Scores& scores, const Tile& shift);
 
 /// What multiplies dout v^T - delta, to give the gradients of the bias and of the scaled product. The slopes go in
 /// before that product arrives, and so take no registers beside it.

@@ -4,6 +4,15 @@
 #include "codegen/expand/attention/query_walk.h"
 
 namespace octile::codegen::attention {
+namespace {
+
+/// A transposed sum has 8 queries in each of its rows of dq_sum. Those rows too go by query, to stay in the head's
+/// part.
+Tile exchanged(const Tile& sums, int64_t outer) {
+  return reshape(transpose(reshape(sums, {outer, -1, 128}), {1, 0, 2}), {-1, 128});
+}
+
+} // namespace
 
 void HeadSums::each(const Sequence& sequence, const Tiles& tiles, const std::function<void(HeadSums&)>& body) {
   const bool is_only = sequence.p.most_keys <= tiles.keys;
@@ -40,28 +49,19 @@ View HeadSums::view_of(const Rows& rows) const { return dq_sum_of(place_of ? pla
 
 Tile HeadSums::so_far(const Rows& rows) const {
   if (is_only_) return {};
+  const int64_t depth = rows.sequence.p.depth();
   const View view = view_of(rows);
-  Var sums = zeros({rows.count * rows.sequence.p.depth() / 128, 128});
+  Var sums = zeros({rows.count * depth / 128, 128});
   when(cast(rows.queries.begin, i32) < met_before_, [&] { sums = load(view); });
-  return sums;
+  return turned ? from_lane_order(exchanged(sums, rows.count / 8), depth) : from_lane_order(sums, rows.count);
 }
 
-// A transposed share has 8 queries in each of its rows of dq_sum. Those rows too go by query, to stay in the head's
-// part.
-void HeadSums::pass_on(const Rows& rows, const Tile& share, const Tile& earlier, StoreRows store_rows) const {
+void HeadSums::pass_on(const Rows& rows, const Tile& dq, StoreRows store_rows) const {
   const Problem& p = rows.sequence.p;
-  const auto finish = [&](const Tile& dq) {
-    store_rows(rows.of(p.dq, p.depth()), (turned ? transpose(dq) : dq) * p.scale());
-  };
-  if (is_only_) return finish(share);
-
-  const auto exchanged = [](const Tile& sums, int64_t outer) {
-    return reshape(transpose(reshape(sums, {outer, -1, 128}), {1, 0, 2}), {-1, 128});
-  };
-  const Tile dq = share + from_lane_order(turned ? exchanged(earlier, rows.count / 8) : earlier, share.shape()[0]);
-  when(
-      cast(rows.queries.begin, i32) < meet_again_, [&] { finish(dq); },
-      [&] { store(view_of(rows), turned ? exchanged(to_lane_order(dq), p.depth() / 16) : to_lane_order(dq)); });
+  const auto finish = [&] { store_rows(rows.of(p.dq, p.depth()), (turned ? transpose(dq) : dq) * p.scale()); };
+  if (is_only_) return finish();
+  when(cast(rows.queries.begin, i32) < meet_again_, finish,
+       [&] { store(view_of(rows), turned ? exchanged(to_lane_order(dq), p.depth() / 16) : to_lane_order(dq)); });
 }
 
 } // namespace octile::codegen::attention

@@ -19,11 +19,11 @@ public:
   /// The run, in queries.
   Span queries() const { return run_; }
 
-  /// What earlier tiles of keys have left, as in dq_sum. Absent if there can be none.
+  /// The sum of the earlier tiles of keys' shares of dq. Absent if there can be none.
   Tile so_far(const Rows& rows) const;
 
-  /// Adds this tile's share of dq to that, and leaves the sum for the next tile, or writes dq.
-  void pass_on(const Rows& rows, const Tile& share, const Tile& earlier, StoreRows store_rows) const;
+  /// Leaves that sum, with this tile's share added, for the next tile, or writes it as dq.
+  void pass_on(const Rows& rows, const Tile& dq, StoreRows store_rows) const;
 
   Tile first_key;
 

@@ -13,8 +13,10 @@ void hopper_forward(Builder& k, const Problem& p, const Tiles& tiles);
 /// Writes v_t. It has no roles.
 void forward_prepare(Builder& k, const Problem& p);
 
-// hopper_backward.cpp
+// hopper_queries.cpp
 void hopper_queries(Builder& k, const Problem& p, const Tiles& tiles);
+
+// hopper_keys.cpp
 void hopper_keys(Builder& k, const Problem& p, const Tiles& tiles);
 void hopper_head(Builder& k, const Problem& p, const Tiles& tiles);
 

@@ -159,7 +159,7 @@ void hopper_forward(Builder& k, const Problem& p, const Tiles& tiles) {
     const Shared ones = Fp8Softmax::ones_for(p, tiles.keys);
     work.each_rows([&](const Rows& rows) { Attender(pipes, ones, rows).attend(); });
   };
-  work.run(multiply, [&] { work.each_rows([&](const Rows& rows) { copy_rows(pipes, rows); }); });
+  work.run({multiply}, [&] { work.each_rows([&](const Rows& rows) { copy_rows(pipes, rows); }); });
 }
 
 void forward_prepare(Builder& k, const Problem& p) {

@@ -63,36 +63,57 @@ Tiles queries(const Problem& p, int64_t depth) {
 }
 
 /// Two warpgroups, each with 64 of the keys and a half of dq.
-Tiles by_keys(int64_t queries, int64_t depth) {
-  return {.queries = queries,
-          .keys = 128,
-          .warps = 8,
-          .slots = 2,
-          .dq_columns = queries == 128 ? 1 : 2,
-          .lasting_slots = depth <= 64 ? 2 : 1};
+Tiles by_keys(int64_t depth) {
+  return {.keys = 128, .warps = 8, .slots = 2, .dq_columns = 2, .lasting_slots = depth <= 64 ? 2 : 1};
 }
 
 /// Two warpgroups, each with a half of every product's columns.
 constexpr Tiles by_columns{.warps = 8, .slots = 2, .score_columns = 2, .gradient_columns = 2, .dq_columns = 2};
 
+/// Lean, and with registers to spare.
+bool has_room(const Problem& p, int64_t depth) { return depth <= 64 && is_lean(p) && !has_many_bounds(p); }
+
+Tiles keys_without_dq(const Problem& p, int64_t depth) {
+  if (depth > 128)
+    return {.queries = depth <= 192 && is_lean(p) ? 96 : 64, .warps = 8, .slots = 2, .by_gradient = true};
+  const int64_t queries = depth > 96 && p.is_packed() ? 48 : 64;
+  return {.queries = has_room(p, depth) ? 128 : queries, .keys = 128, .warps = 8, .slots = 3, .takes_turns = true};
+}
+
+Tiles with_dq_role(const Problem& p, int64_t depth, bool has_head) {
+  Tiles tiles{.keys = 128, .warps = 8, .slots = 4, .lasting_slots = 2, .takes_turns = true, .dq_registers = 72};
+  if (depth > 64) {
+    tiles.slots = has_head ? 2 : 3;
+    tiles.dq_registers = 88;
+  } else if (!has_room(p, depth)) {
+    tiles.dq_registers = 104;
+  } else if (depth <= 32 && has_head) {
+    tiles.keys = 256;
+    tiles.parts = 2;
+  } else {
+    tiles.held = 2;
+    if (depth <= 32) tiles.queries = 128;
+    if (!has_head && depth > 32) tiles.dq_registers = 64;
+    if (depth <= 32 || p.is_triangular()) tiles.slots = 2;
+  }
+  return tiles;
+}
+
 /// For a block that stays with a tile of keys, or takes a head's in turn.
 Tiles keys(const Problem& p, int64_t depth, bool has_head) {
+  if (!p.dq_sum.present()) return keys_without_dq(p, depth);
   const bool is_crowded = p.dsinks.present() || (p.is_packed() && (p.window_left || p.window_right));
   if (depth > 128 || (has_head && depth > 64 && is_crowded)) return by_columns;
-  const bool has_room = depth <= 64 && is_lean(p) && !has_many_bounds(p);
-  if (!p.dq_sum.present()) {
-    const int64_t queries = depth > 96 && p.is_packed() ? 48 : 64;
-    return {.queries = has_room ? 128 : queries, .keys = 128, .warps = 8, .slots = 3, .takes_turns = true};
+  if (has_head && p.is_aligned && has_room(p, depth)) {
+    if (p.most_keys <= 128 && depth <= 32) return {.keys = 128, .occupancy = 2, .slots = 2, .lasting_slots = 2};
+    if (p.most_keys > 96 && p.most_keys <= 128) return by_keys(depth);
+    if (p.most_keys > 128 && p.is_short() && p.depth() == 64 && !p.is_triangular() && !p.dsinks.present())
+      return {.keys = 256, .warps = 8, .slots = 2, .dq_columns = 2, .lasting_slots = 2, .parts = 2};
   }
-  if (depth <= 32 && has_head && p.most_keys > 128) return by_keys(64, depth);
-  if (has_room && depth <= 32) return {.keys = 128, .occupancy = 2, .slots = 2, .lasting_slots = has_head ? 2 : 1};
-  if (has_head && depth > 64 && depth < 128) return with_copier(40, by_keys(64, depth));
-  if (!has_room) return by_keys(64, depth);
-  if (!has_head || p.most_keys > 208) return by_keys(has_head && p.is_triangular() ? 64 : 128, depth);
-  // Any count of queries fits a transposed dq.
-  if (p.depth() == 64 && p.most_keys <= 96) return by_keys(96, depth);
-  if (p.depth() == 64 && p.most_keys > 128 && !p.dsinks.present()) return by_keys(112, depth);
-  return by_keys(64, depth);
+  if (depth <= (is_lean(p) ? 96 : 80) && p.is_aligned && !(has_head && p.dsinks.present()))
+    return with_dq_role(p, depth, has_head);
+  const bool copier_is_busy = has_head && depth > 64 && depth < 128 && (is_lean(p) || p.most_keys > 128);
+  return with_copier(copier_is_busy ? 40 : 24, by_keys(depth));
 }
 
 } // namespace
@@ -104,7 +125,7 @@ Tiles hopper_tiles(const Problem& p, Pass pass) {
   if (pass == Pass::queries) tiles = queries(p, depth);
   if (pass == Pass::keys || pass == Pass::head) {
     tiles = keys(p, depth, pass == Pass::head);
-    tiles.scores_first = depth > 64 && !is_lean(p);
+    tiles.scores_first = depth > 64 && !is_lean(p) && tiles.dq_registers == 0;
   }
   tiles.has_roles = true;
   return tiles;

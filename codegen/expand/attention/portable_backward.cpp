@@ -46,7 +46,7 @@ void pass_over_queries(const Scoring& scoring, const Rows& rows, const Tiles& ti
     const ScoreTile score(scoring, rows, first, tiles.keys, Major::queries);
     score.unless_hidden([&] {
       const ScoreTile::Scores scores = score(dot(q, transpose(k)), bias);
-      const Gains gains(scores, weights_of(scoring, scores.values, terms.shift));
+      const Gains gains(scores, weights_of(scoring, scores, terms.shift));
       const Tile ds = gains.products * (dot(dout, transpose(v)) - terms.delta);
       const Enlargement of_ds = Enlargement::fitting(p, ds);
       dq = of_ds.down(dot(cast(of_ds.up(ds), p.dtype()), k, of_ds.up(dq)));
@@ -140,7 +140,7 @@ void pass_over_keys(const Sequence& sequence, const Tile& key_head, const Tile& 
     Var dq = zeros({rows.count, p.depth()});
     score.unless_hidden([&] {
       const ScoreTile::Scores scores = score(dot(k, transpose(q), {}, {tiles.score_columns}), stream.bias());
-      const Tile weights = weights_of(scoring, scores.values, stream.term(0));
+      const Tile weights = weights_of(scoring, scores, stream.term(0));
       const Tile enlarged = of_weights.up(weights);
       const Factor narrow = in_registers ? Factor(cast(enlarged, p.dtype())) : Factor(stored(enlarged, p.dtype()));
       if (in_registers) dv = dot(narrow, dout, dv, {1});
@@ -160,7 +160,10 @@ void pass_over_keys(const Sequence& sequence, const Tile& key_head, const Tile& 
       else
         atomic_add(dq_sum_of(rows), to_lane_order(share));
     });
-    if (sums != nullptr) sums->pass_on(rows, dq, sums->so_far(rows), store_through_shared);
+    if (sums != nullptr) {
+      const Tile earlier = sums->so_far(rows);
+      sums->pass_on(rows, earlier.present() ? dq + earlier : Tile(dq), store_through_shared);
+    }
     stream.pop();
   });
   store_through_shared(window_of(sequence.of_keys(p.dk), first, tiles.keys, key_head, p.depth()), dk * p.scale());
@@ -199,7 +202,7 @@ void add_bias_gradient(Var& total, const Rows& rows, const Tile& first_key, cons
   const ScoreTile score(scoring, rows, first_key, tiles.keys, Major::queries);
   score.unless_hidden([&] {
     const ScoreTile::Scores scores = score(dot(q, transpose(k)), bias);
-    const Gains gains(scores, weights_of(scoring, scores.values, shift));
+    const Gains gains(scores, weights_of(scoring, scores, shift));
     total += gains.bias * (dot(dout, transpose(v)) - delta);
   });
 }

@@ -132,6 +132,12 @@ Tile ScoreTile::keys_in_band() const {
 
 ScoreTile::Scores ScoreTile::operator()(const Tile& products, const Shared& bias) const {
   Scores scores{.values = products};
+  // The backward pass bounds each exponent anyway, and a thread has few keys, so there this edge costs nothing.
+  if (major_ == Major::keys && Scoring::are_plain(p_) && !allowed_.present() && !band_.upper_.present() &&
+      !band_.lower_.present()) {
+    scores.ceiling = select(queries_in_band(), 0.0F, -infinity);
+    return scores;
+  }
   if (!Scoring::are_plain(p_)) {
     const Tile& scale = scoring_.scale;
     scores.values = products * scale;

@@ -52,6 +52,9 @@ public:
     Tile values;     ///< -inf where hidden.
     Tile bias_slope; ///< Of the values, with respect to the bias. Absent for 1.
     Tile cap_slope;  ///< Of what the bias is added to, with respect to the scaled product. Likewise.
+
+    /// If present, the keys past the end are not yet hidden. It is -inf for them, and 0 for the others.
+    Tile ceiling;
   };
 
   /// `bias` is [queries, keys] in either orientation, or absent.

@@ -32,6 +32,11 @@ struct Tiles {
   bool takes_turns = false;  ///< The warpgroups start their products one at a time, which keeps them out of step.
   bool scores_first = false; ///< Over a tile of keys, dout v^T waits for the weights, and leaves them its registers.
 
+  /// A tile of keys is multiplied in this many parts, one after another, which then share their scores' registers.
+  int parts = 1;
+  int dq_registers = 0;     ///< If not 0, one more warpgroup makes dq, with these. It writes no terms for dsinks.
+  bool by_gradient = false; ///< Half of the warps make dv, and half dk. It has one part, and gives no dq.
+
   void apply(Builder& k) const {
     k.threads(warps * k.target().wave_size);
     k.occupancy(occupancy);

@@ -105,12 +105,19 @@ void Work::each_rows(const std::function<void(const Rows&)>& body) const {
 }
 
 // Without the copy engine, copies go through the registers of a whole warpgroup.
-void Work::run(const std::function<void()>& multiply, const std::function<void()>& copy) const {
+void Work::run(const std::vector<std::function<void()>>& multiply, const std::function<void()>& copy,
+               const std::function<void()>& make_dq) const {
   const int groups = sizes_.warps / 4;
-  const int pool = std::min(512 / sizes_.occupancy / (groups + 1), 255) / 8 * 8 * (groups + 1);
+  const int all_groups = groups + (make_dq ? 2 : 1);
+  const int pool = (std::min(512 / sizes_.occupancy / all_groups, 255) / 8 * 8 * all_groups) - sizes_.dq_registers;
   const int each_group = std::min((pool - (p_.is_aligned ? sizes_.copier_registers : 72)) / groups / 8 * 8, 256);
-  roles({{.warps = sizes_.warps, .registers = each_group, .body = multiply},
-         {.warps = p_.is_aligned ? 1 : 4, .registers = pool - (groups * each_group), .body = copy}});
+  std::vector<Role> all;
+  all.reserve(multiply.size() + 2);
+  for (const std::function<void()>& body : multiply)
+    all.push_back({.warps = sizes_.warps / static_cast<int>(multiply.size()), .registers = each_group, .body = body});
+  if (make_dq) all.push_back({.registers = sizes_.dq_registers, .body = make_dq});
+  all.push_back({.warps = p_.is_aligned ? 1 : 4, .registers = pool - (groups * each_group), .body = copy});
+  roles(all);
 }
 
 } // namespace octile::codegen::attention

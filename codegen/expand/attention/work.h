@@ -35,8 +35,9 @@ public:
   /// The same for tiles of queries.
   void each_rows(const std::function<void(const Rows&)>& body) const;
 
-  /// Ends the kernel with its two roles.
-  void run(const std::function<void()>& multiply, const std::function<void()>& copy) const;
+  /// Ends the kernel with its roles. Those that multiply share `warps` and their registers alike.
+  void run(const std::vector<std::function<void()>>& multiply, const std::function<void()>& copy,
+           const std::function<void()>& make_dq = {}) const;
 
 private:
   struct Share;
