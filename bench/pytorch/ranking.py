@@ -55,10 +55,13 @@ def main() -> None:
     model, x = _stack(), torch.randn(BATCH, WIDTHS[0], device="cuda", dtype=torch.bfloat16)
     in_fp8 = nn.Sequential(model[0], *(Fp8Linear(each) if isinstance(each, nn.Linear) else each for each in model[1:]))
     backend = octile.fp8.Backend()
+    options = torch._inductor.list_mode_options(mode)
+    # Inductor would spend minutes on each FP8 product's templates, of which the best takes twice cuBLAS's time.
+    fp8_options = options | {"max_autotune_gemm_backends": "ATEN"}
     contenders = {
-        "Octile's pass": torch.compile(model, backend=backend, mode=mode, dynamic=False),
-        "torch.compile, bf16": torch.compile(model, mode=mode, dynamic=False),
-        "torch.compile, FP8": torch.compile(in_fp8, mode=mode, dynamic=False),
+        "Octile's pass": torch.compile(model, backend=backend, options=fp8_options, dynamic=False),
+        "torch.compile, bf16": torch.compile(model, options=options, dynamic=False),
+        "torch.compile, FP8": torch.compile(in_fp8, options=fp8_options, dynamic=False),
     }
     exact = copy.deepcopy(model).double()(x[:1024].double())
 
