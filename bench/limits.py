@@ -3,9 +3,9 @@
 python3 bench/limits.py build/bin/octile [CASE...]
 """
 
+import argparse
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -60,7 +60,13 @@ CASES = {
 
 
 def main() -> None:
-    command, *names = sys.argv[1:]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("command", help="the octile program")
+    parser.add_argument("cases", nargs="*", help=f"some of {', '.join(CASES)}; by default all")
+    options = parser.parse_args()
+    command, names = options.command, options.cases
+    if unknown := set(names) - CASES.keys():
+        parser.error(f"there is no case {min(unknown)}; give some of {', '.join(CASES)}")
     print(f"{'case':16}{'target':8}{'status':>7}{'CPU s':>8}{'MiB':>6}")
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "k.mlir")

@@ -21,6 +21,8 @@ def gathered(own: torch.Tensor) -> list[torch.Tensor]:
 
 
 def main() -> int:
+    if "LOCAL_WORLD_SIZE" not in os.environ:
+        sys.exit(f"this needs a launcher; run: torchrun --nproc-per-node 2 {sys.argv[0]}")
     has_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
     device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if has_gpus else "cpu")
     distributed.init_process_group("nccl" if has_gpus else "gloo", device_id=device if has_gpus else None)
