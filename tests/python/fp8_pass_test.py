@@ -275,6 +275,31 @@ def test_with_dynamic_shapes_an_epsilon_is_compiled_in_and_a_factor_is_not(devic
 
 
 @torch.no_grad()
+def test_a_graph_may_hold_tensor_constants():
+    model = Net(lambda m, x: m.last(swish(m, x))[:, [0, 3]] * torch.tensor(2.0))
+    backend, x = octile.fp8.Backend(), noise(5, N, dtype=torch.float32)
+    assert error(torch.compile(model, backend=backend)(x), model(x)) < 0.08 and backend.report.count("fp8") == 1
+
+
+@pytest.mark.parametrize("starts", [(1, 5), (5, 1)])
+@torch.no_grad()
+def test_a_write_to_one_input_shows_in_another_that_overlaps_it(starts):
+    model, backend = Net(lambda m, x: m.last(swish(m, x))), octile.fp8.Backend()
+
+    def body(x, y):
+        x.mul_(2)
+        return model(y)
+
+    function = torch.compile(body, backend=backend, fullgraph=True)
+    for start in starts:
+        rows = noise(10, N, dtype=torch.float32)
+        copy = rows.clone()
+        assert error(function(rows[:5], rows[start : start + 5]), body(copy[:5], copy[start : start + 5])) < 0.05
+        assert torch.equal(rows, copy)
+    assert backend.report.count("fp8") == (starts[0] == 5)
+
+
+@torch.no_grad()
 def test_cuda_graphs_are_told_to_copy_no_weight():
     copied = []
 

@@ -2,12 +2,14 @@
 
 import operator
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from itertools import combinations, zip_longest
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._dynamo.source import ConstantSource
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -106,11 +108,30 @@ def _keep_origins(module: GraphModule, traced: GraphModule) -> None:
     if not all(hasattr(node, "_dynamo_source") for node in originals):
         return
     traced.meta["dynamo_compile_id"] = module.meta.get("dynamo_compile_id")
-    traced._param_name_to_source = {}
+    constants = [*traced.named_parameters(remove_duplicate=False), *traced.named_buffers(remove_duplicate=False)]
+    traced._param_name_to_source = {name: ConstantSource(name) for name, _ in constants}
     for node, original in zip_longest(traced.graph.find_nodes(op="placeholder"), originals):
         node._dynamo_source = original and original._dynamo_source
         stays = "unguarded" if original is None else original.meta.get("tensor_dict", {}).get(_STAYS)
         node.meta["tensor_dict"] = {_STAYS: stays}
+
+
+def _bytes_of(tensor: Tensor) -> range:
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size() * (tensor.numel() > 0))
+
+
+def _overlap(inputs: Sequence[Any], written: list[int]) -> bool:
+    """Whether a written input may share bytes with another. A functional graph would read the old values there."""
+    if not written:
+        return False
+    places = defaultdict(list)
+    for place, each in enumerate(inputs):
+        if torch.is_tensor(each) and each.layout == torch.strided:
+            places[each.untyped_storage().data_ptr()].append(place)
+    pairs = (pair for sharers in places.values() for pair in combinations(sharers, 2))
+    spans = ((_bytes_of(inputs[a]), _bytes_of(inputs[b])) for a, b in pairs if a in written or b in written)
+    return any(max(a.start, b.start) < min(a.stop, b.stop) for a, b in spans)
 
 
 def _inductor(module: GraphModule, inputs: list[Any], mode: str | None = None, options: Any = None) -> Any:
@@ -151,6 +172,11 @@ class Backend:
         written = {
             node.args[0] for node in traced.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
         }
+        written_places = [place for place, (node, _) in enumerate(given) if node in written]
+        if _overlap(inputs, written_places):
+            reason = "it writes an input that overlaps another, so it runs uncompiled; pass separate tensors"
+            self.report.entries.append(Entry("the graph", "all of it", "left", reason=reason))
+            return lambda *arguments: module(*arguments)
         values = {
             node.name: each for node, each in given if isinstance(each, torch.nn.Parameter) and node not in written
         }
@@ -167,6 +193,8 @@ class Backend:
         self.report.entries += entries  # No sooner, since the compiler may make Dynamo start again.
 
         def run(*arguments: Any) -> Any:
+            if _overlap(arguments, written_places):
+                return module(*arguments)
             with torch._C._DisableAutocast():
                 return compiled(*supply.inputs(arguments))
 
