@@ -144,7 +144,7 @@ std::vector<Size> sizes_of(const Outline& outline, const Argument& argument) {
 }
 
 /// Adds whatever is not known, as an ordinary model would have it. Packed sequences have equal lengths.
-void complete(Sizes& sizes) {
+void complete(Sizes& sizes, int64_t most_keys = longest_sequence) {
   using enum Size;
   const auto known = [&](Size size, int64_t otherwise) { return sizes.contains(size) ? sizes[size] : otherwise; };
   const auto product = [&](Size a, Size b) { // Anything past the limit is refused alike.
@@ -169,7 +169,7 @@ void complete(Sizes& sizes) {
   if (sizes.contains(all_pages)) sizes.try_emplace(pages, ceil_div(sizes[all_pages], sequences));
   if (sizes.contains(pages)) sizes.try_emplace(keys, product(pages, page_size));
   constexpr int64_t usual_length = 2048;
-  sizes.try_emplace(keys, known(queries, 0) > 16 ? sizes[queries] : usual_length);
+  sizes.try_emplace(keys, std::min(known(queries, 0) > 16 ? sizes[queries] : usual_length, most_keys));
   sizes.try_emplace(queries, sizes[keys]);
   sizes.try_emplace(pages, ceil_div(sizes[keys], std::max<int64_t>(sizes[page_size], 1)));
   sizes.try_emplace(paged_bias_keys, product(pages, page_size));
@@ -234,6 +234,21 @@ void imply_inputs(Outline& outline) {
   imply(outline, "lse_b", "out_a", as_lse);
 }
 
+bool is_short(const Outline& outline) {
+  return has_option(outline, "schedule") &&
+         choice_of<AttentionSchedule>(outline.request.option("schedule")) == AttentionSchedule::short_sequences;
+}
+
+/// Whether it is a backward pass whose kernels `short` shares. `auto` takes the one for many keys only at some shapes.
+bool may_take_heads(const Outline& outline) {
+  const auto fits = [&](std::string_view name) {
+    const Argument* argument = find(outline, name);
+    return argument == nullptr || argument->shape.empty() || argument->shape.back() <= widest_short_attention;
+  };
+  return has_option(outline, "deterministic") && fits("q") && fits("v") &&
+         choice_of<AttentionSchedule>(outline.request.option("schedule")) == AttentionSchedule::automatic;
+}
+
 void fill_in(Outline& outline) {
   imply_inputs(outline);
   Sizes sizes;
@@ -243,7 +258,7 @@ void fill_in(Outline& outline) {
   for (const Size size : {Size::queries, Size::keys})
     if (const auto name = longest_option_of(outline, size); name && is_set(outline.request.option(*name)))
       sizes.try_emplace(size, outline.request.option(*name).integer);
-  complete(sizes);
+  complete(sizes, is_short(outline) ? longest_short_attention : longest_sequence);
   apply(outline, sizes, Replace::unknowns);
   for (const Size size : {Size::queries, Size::keys})
     if (const auto name = longest_option_of(outline, size); name && !is_set(outline.request.option(*name)))
@@ -255,17 +270,14 @@ void fill_in(Outline& outline) {
 std::vector<Outline> variety(const Outline& given) {
   Outline outline = given;
   std::erase_if(outline.arguments, [](const Argument& argument) { return argument.spec->scratch; });
-  std::vector<int64_t> key_counts{short_attention - 1, short_attention + 1, (2 * short_attention) - 1, 4097};
+  std::vector<int64_t> key_counts{short_attention - 1, short_attention + 1, 4097};
   for (const int64_t length : attention_lengths) key_counts.push_back(length - 1);
   if (find(outline, "bias") != nullptr) key_counts.insert(key_counts.end(), {short_attention, 4096});
-  const bool is_short =
-      has_option(outline, "schedule") &&
-      choice_of<AttentionSchedule>(outline.request.option("schedule")) == AttentionSchedule::short_sequences;
 
   std::vector<Outline> all;
   for (const auto& [batch, queries] : {std::pair<int64_t, int64_t>(3, 3), {3, 33}, {4097, 33}, {3, 4097}}) {
     for (int64_t keys : key_counts) {
-      if (is_short && keys > longest_short_attention) keys = longest_short_attention - (keys % 2);
+      if (is_short(outline) && keys > longest_short_attention) keys = longest_short_attention - (keys % 2);
       // Pages of one key hold any count exactly.
       Sizes sizes{
           {Size::batch, batch}, {Size::heads, 3}, {Size::queries, queries}, {Size::keys, keys}, {Size::page_size, 1}};
@@ -274,6 +286,11 @@ std::vector<Outline> variety(const Outline& given) {
       for (const Size size : {Size::queries, Size::keys})
         if (const auto name = longest_option_of(outline, size))
           all.back().request.set_option(*name, fmt::to_string(sizes[size]));
+      if (keys == short_attention + 1 && may_take_heads(outline)) {
+        Outline by_head = all.back();
+        by_head.request.set_option("schedule", "short");
+        all.push_back(std::move(by_head));
+      }
     }
   }
   // Small heads take two passes only if they must be deterministic, or have next to no keys.

@@ -61,6 +61,34 @@ TEST_CASE_FIXTURE(Rig, "the process holds no compiler, and so no simulator") {
                 norm(Device::open("hip"), 1, 8));
 }
 
+TEST_CASE_FIXTURE(Rig, "a bundle has the backward kernels that take a whole head, at each length") {
+  const Device device = Device::open("cuda");
+  use({"compile", "--quiet", "--manifest", scratch.write("model.json", R"({"targets": ["sm_90a"], "kernels": [
+         {"op": "attention_backward", "args": {"q": "bf16[?,?,?,16]", "k": "bf16[?,?,?,16]"}},
+         {"op": "attention_backward", "args": {"q": "bf16[?,?,?,24]", "k": "bf16[?,?,?,24]"},
+          "set": {"schedule": "short"}}]})")});
+  using enum AttentionSchedule;
+  for (const auto [size, schedule] : {std::pair(16, automatic), {16, short_sequences}, {24, short_sequences}}) {
+    for (const int64_t length : {90, 128, 256, 512, 1024}) {
+      CAPTURE(length);
+      uintptr_t number = 0;
+      const auto tokens = [&] { return Tensor(address(++number << 36), bf16, {33, length, 4, size}); };
+      CHECK_NOTHROW(ops::attention_backward(device.stream(),
+                                            {.q = tokens(),
+                                             .k = tokens(),
+                                             .v = tokens(),
+                                             .out = tokens(),
+                                             .lse = Tensor(address(++number << 36), f32, {33, 4, length}),
+                                             .dout = tokens(),
+                                             .dq = tokens(),
+                                             .dk = tokens(),
+                                             .dv = tokens(),
+                                             .workspace = Tensor(address(++number << 36), i8, {int64_t{1} << 30}),
+                                             .schedule = schedule}));
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(Rig, "attention runs from a manifest's bundle, with a launch for each stage") {
   use({"compile", "--quiet", "--manifest", scratch.write("model.json", R"({"targets": ["sm_90a"], "kernels": [
          {"op": "attention", "args": {"q": "bf16[?,?,?,16]", "k": "bf16[?,?,?,16]"}}]})")});
