@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "codegen/expand/attention/tiles.h"
 
@@ -92,9 +93,9 @@ Tiles with_dq_role(const Problem& p, int64_t depth, bool has_head) {
     tiles.parts = 2;
   } else {
     tiles.held = 2;
-    if (depth <= 32) tiles.queries = 128;
+    if (depth <= 32) std::tie(tiles.queries, tiles.slots) = std::pair(128, 3);
     if (!has_head && depth > 32) tiles.dq_registers = 64;
-    if (depth <= 32 || p.is_triangular()) tiles.slots = 2;
+    if (has_head && p.is_triangular()) tiles.slots = 2;
   }
   return tiles;
 }

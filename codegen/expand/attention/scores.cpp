@@ -132,9 +132,10 @@ Tile ScoreTile::keys_in_band() const {
 
 ScoreTile::Scores ScoreTile::operator()(const Tile& products, const Shared& bias) const {
   Scores scores{.values = products};
-  // The backward pass bounds each exponent anyway, and a thread has few keys, so there this edge costs nothing.
-  if (major_ == Major::keys && Scoring::are_plain(p_) && !allowed_.present() && !band_.upper_.present() &&
-      !band_.lower_.present()) {
+  // The backward pass bounds each exponent anyway, and a thread has few keys, so there this edge costs nothing
+  // but registers, which AMD's tiles cannot spare.
+  if (major_ == Major::keys && p_.target->vendor == Vendor::nvidia && Scoring::are_plain(p_) && !allowed_.present() &&
+      !band_.upper_.present() && !band_.lower_.present()) {
     scores.ceiling = select(queries_in_band(), 0.0F, -infinity);
     return scores;
   }
