@@ -82,7 +82,8 @@ int64_t most_keys_by_head(int64_t head_size) {
 /// Up to this many keys for the average query, clearing and rounding a sum in f32 costs more than a second pass does.
 int64_t most_keys_in_two_passes(int64_t head_size, bool hopper) {
   if (head_size <= 32) return 0;
-  if (!hopper || head_size <= 96) return hopper ? 128 : 256;
+  if (!hopper || head_size <= 80) return hopper ? 128 : 256;
+  if (head_size <= 96) return 512;
   return head_size <= 128 ? 768 : longest_sequence;
 }
 

@@ -64,8 +64,9 @@ Tiles queries(const Problem& p, int64_t depth) {
 }
 
 /// Two warpgroups, each with 64 of the keys and a half of dq.
-Tiles by_keys(int64_t depth) {
-  return {.keys = 128, .warps = 8, .slots = 2, .dq_columns = 2, .lasting_slots = depth <= 64 ? 2 : 1};
+Tiles by_keys(int64_t depth, int64_t queries = 64) {
+  return {
+      .queries = queries, .keys = 128, .warps = 8, .slots = 2, .dq_columns = 2, .lasting_slots = depth <= 64 ? 2 : 1};
 }
 
 /// Two warpgroups, each with a half of every product's columns.
@@ -107,6 +108,8 @@ Tiles keys(const Problem& p, int64_t depth, bool has_head) {
   if (depth > 128 || (has_head && depth > 64 && is_crowded)) return by_columns;
   if (has_head && p.is_aligned && has_room(p, depth)) {
     if (p.most_keys <= 128 && depth <= 32) return {.keys = 128, .occupancy = 2, .slots = 2, .lasting_slots = 2};
+    // Any count of queries fits a transposed dq.
+    if (p.most_keys <= 96 && p.depth() == 64 && p.is_triangular()) return by_keys(depth, 96);
     if (p.most_keys > 96 && p.most_keys <= 128) return by_keys(depth);
     if (p.most_keys > 128 && p.is_short() && p.depth() == 64 && !p.is_triangular() && !p.dsinks.present())
       return {.keys = 256, .warps = 8, .slots = 2, .dq_columns = 2, .lasting_slots = 2, .parts = 2};
