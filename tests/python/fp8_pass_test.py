@@ -163,6 +163,56 @@ def test_views_and_casts_do_not_hide_a_linear_layer(body, check):
     assert summary(check(body, 0.05)) == [("swish layer_norm", "fp8", 1)]
 
 
+def uneven(m, x):
+    """Its rows differ much in size, so that a scale that reaches the wrong row shows."""
+    return swish(m, x * x[..., :1].mul(3).exp())
+
+
+MOVED_ROWS = {
+    "transposed before": lambda m, x: m.last(by_hand(m, x.transpose(0, 1))),
+    "transposed back": lambda m, x: m.last(by_hand(m, x.transpose(0, 1)).transpose(0, 1).view(-1, N)),
+    "transposed after": lambda m, x: m.last(uneven(m, x).transpose(0, 1)),
+    "permuted and copied": lambda m, x: m.last(uneven(m, x).permute(1, 0, -1).contiguous()),
+    "four axes": lambda m, x: m.last(uneven(m, torch.stack((x, -x))).transpose(0, 2)),
+    "last token": lambda m, x: m.last(uneven(m, x)[:, -1]),
+    "every other": lambda m, x: m.last(uneven(m, x)[:, ::2, :]),
+    "repeated": lambda m, x: m.last(uneven(m, x).unsqueeze(1).expand(-1, 2, -1, -1)),
+    "einsum": lambda m, x: torch.einsum("bsk,kn->bsn", uneven(m, x), m.matrix),
+    "einsum, matrix first": lambda m, x: (
+        torch.einsum("nk, ...k -> ...n", [m.last.weight, uneven(m, x)]).permute(2, 0, 1).view(32, -1)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MOVED_ROWS)
+def test_rows_may_be_moved_on_their_way_to_a_linear_layer(name, check):
+    assert summary(check(MOVED_ROWS[name], 0.05)) == [("swish layer_norm", "fp8", 1)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: m.last(swish(m, x[:, :1].expand(-1, N, -1) * m.w[:, None]).transpose(1, 2)),
+        lambda m, x: swish(m, x)[..., :32] @ m.matrix[:32],
+        lambda m, x: torch.einsum("bsk,kn->bsk", swish(m, x), m.matrix),
+        lambda m, x: torch.einsum("bsk,kk->bsk", swish(m, x), m.other.weight),
+        lambda m, x: torch.einsum("bsk,kn->bsn", swish(m, x), m.matrix[:1]),
+        lambda m, x: torch.bmm(swish(m, x), m.matrix * x[:, :1, :32]),
+    ],
+)
+def test_what_is_no_product_of_whole_rows_stays_out_of_fp8(body, check):
+    assert summary(check(body, 1e-5, torch.float32)) == [("swish layer_norm", "fused", 0)]
+
+
+@torch.no_grad()
+def test_inductor_moves_codes_and_scales_with_any_batch(device):
+    model, backend = Net(MOVED_ROWS["transposed after"]).to(device, torch.bfloat16), octile.fp8.Backend()
+    function = torch.compile(model, backend=backend, fullgraph=True, dynamic=True)
+    for rows in (5, 9):
+        x = noise(rows, 3, N, device=device)
+        assert error(function(x), model(x)) < 0.05 and summary(backend.report) == [("swish layer_norm", "fp8", 1)]
+
+
 def transposed_sum(m, x):
     h = x.transpose(0, 1) + m.other(x).transpose(0, 1)
     return m.layer(h).view(-1, N) + h.transpose(0, 1).view(-1, N)

@@ -15,6 +15,7 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from octile._native import UsageError
+from octile.fp8 import _einsums
 from octile.fp8._rewrite import rewrite as _rewrite
 from octile.fp8._weights import Values, Weights
 from octile.fp8.report import Entry, Report
@@ -156,6 +157,7 @@ class Backend:
             self.report.entries.append(Entry("the graph", "all of it", "left", reason=reason))
             return self._compiler(module, inputs, **settings)
 
+        _einsums.respell(module.graph)  # Tracing would take them apart.
         _fix_floats(module)
         examples = [node.meta["example_value"] for node in module.graph.find_nodes(op="placeholder")]
         copies = [each.detach() if torch.is_tensor(each) else each for each in examples]

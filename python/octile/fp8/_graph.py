@@ -20,7 +20,7 @@ def kind_of(node: Any) -> Any:
 
 def example(node: Any) -> Any:
     """None unless the node is a tensor."""
-    value = node.meta.get("val") if isinstance(node, Node) else None
+    value = node.meta.get("val", node.meta.get("example_value")) if isinstance(node, Node) else None
     return value if isinstance(value, torch.Tensor) else None
 
 

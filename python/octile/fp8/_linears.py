@@ -1,27 +1,22 @@
 """Linear layers: their one spelling, their FP8 form, and two that share an input as one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import torch
 from torch.fx import Graph, Node
 
 from octile.fp8._graph import adder, argument, aten, example, kind_of, same_extents
+from octile.fp8._rows import VIEWS, Way, follow, regroups
 from octile.fp8._weights import Weights
 
-_VIEWS = {aten.view, aten.reshape, aten._unsafe_view}
 
-
-def _keeps_rows(view: Node) -> bool:
-    if kind_of(view) not in _VIEWS or view.target is aten.view.dtype:
-        return False
-    before, after = example(view.args[0]), example(view)
-    return before is not None and after is not None and same_extents(before.shape[-1:], after.shape[-1:])
-
-
-def readers(node: Node) -> Iterator[tuple[Node, Node]]:
-    """Each user of its rows, and what that user reads: the node, or a view that only regroups them."""
-    for user in node.users:
-        yield from readers(user) if _keeps_rows(user) else [(user, node)]
+def _unbatched(factor: Node) -> Node:
+    """What matmul has broadcast and flattened, to give this factor of a bmm."""
+    for kinds in (VIEWS, {aten.clone}, {aten.expand}):
+        if kind_of(factor) in kinds and factor.target is not aten.view.dtype:
+            source = argument(factor, 0, "self")
+            factor = source if same_extents(example(source).shape[-2:], example(factor).shape[-2:]) else factor
+    return factor
 
 
 def respell(graph: Graph, weights: Weights) -> None:
@@ -32,21 +27,24 @@ def respell(graph: Graph, weights: Weights) -> None:
             cast.kwargs = {"dtype": example(cast).dtype, "device": example(cast).device}
     for node in list(graph.nodes):
         bias = None
-        if kind_of(node) in (aten.mm, aten.matmul):
+        if kind_of(node) in (aten.mm, aten.matmul, aten.bmm):
             x, matrix = node.args[:2]
         elif kind_of(node) is aten.addmm and all(value == 1 for value in node.kwargs.values()):
             bias, x, matrix = node.args
         else:
             continue
+        unflattened = x.args[0] if regroups(x) else None
+        if kind_of(node) is aten.bmm:
+            unflattened, matrix = _unbatched(x), _unbatched(matrix)
         if not weights.is_fixed(matrix) or example(matrix).dim() != 2 or example(matrix).dtype != example(node).dtype:
             continue
         if bias is not None and not same_extents(example(bias).shape, example(node).shape[-1:]):
             continue
         last = node
-        if _keeps_rows(x) and len(node.users) == 1:
+        if unflattened is not None and len(node.users) == 1:
             (user,) = node.users
-            if kind_of(user) in _VIEWS and same_extents(example(user).shape[:-1], example(x.args[0]).shape[:-1]):
-                x, last = x.args[0], user
+            if regroups(user) and same_extents(example(user).shape[:-1], example(unflattened).shape[:-1]):
+                x, last = unflattened, user
         add = adder(graph, last)
         linear = add(aten.linear.default, x, add(aten.t.default, matrix), bias)
         linear.meta = dict(last.meta)
@@ -65,11 +63,29 @@ def obstacle(linear: Node, weights: Weights) -> str | None:
     return None
 
 
-def to_fp8(linear: Node, codes: Node, scales: Node, format_: torch.dtype, weights: Weights) -> None:
+def _leading(rows: Node, rank: int, add: Callable[..., Node]) -> list[Node]:
+    return [add(aten.sym_size.int, rows, axis) for axis in range(rank - 1)]
+
+
+def _moved(way: Way, codes: Node, scales: Node, depth: int, add: Callable[..., Node]) -> tuple[Node, Node]:
+    """The scales are gathered, since a slice of them may lack the alignment that a product needs."""
+    source = example(way[0].args[0])
+    places = add(aten.arange.default, add(aten.sym_size.int, scales, 0), device=source.device)
+    places = follow(way, add(aten.reshape.default, places, [*_leading(codes, source.dim(), add), 1]), 1, add)
+    gathered = add(aten.index_select.default, scales, 0, add(aten.reshape.default, places, [-1]))
+    return follow(way, codes, depth, add), gathered
+
+
+def to_fp8(linear: Node, way: Way, codes: Node, scales: Node, format_: torch.dtype, weights: Weights) -> None:
+    """The codes and scales are those of the rows that reach the layer by this way."""
     add, result = adder(linear.graph, linear), example(linear)
     weight, bias = argument(linear, 1, "weight"), argument(linear, 2, "bias")
     columns, depth = weights.shape_of(weight)
     weight_codes, weight_scales = weights.quantised(weight, format_)
+    rows = linear.args[0]
+    if not all(map(regroups, way)):
+        rows, scales = _moved(way, codes, scales, depth, add)
+        codes = add(aten.contiguous.default, rows)
     factors = (add(aten.reshape.default, codes, [-1, depth]), weight_codes)
     if result.device.type == "cpu":
         # Its products take only one scale for each factor.
@@ -85,8 +101,7 @@ def to_fp8(linear: Node, codes: Node, scales: Node, format_: torch.dtype, weight
         product = add(aten.add.Tensor, product, bias)
     if result.device.type == "cpu" or result.dtype != torch.bfloat16:
         product = add(aten._to_copy.default, product, dtype=result.dtype)
-    leading = [add(aten.sym_size.int, linear.args[0], axis) for axis in range(result.dim() - 1)]
-    linear.replace_all_uses_with(add(aten.reshape.default, product, [*leading, columns]))
+    linear.replace_all_uses_with(add(aten.reshape.default, product, [*_leading(rows, result.dim(), add), columns]))
 
 
 def joined(u: Node, v: Node, weights: Weights) -> Node | None:

@@ -8,7 +8,7 @@ from torch.fx import Graph, Node
 
 from octile import _memory, _native
 from octile._table import OPS
-from octile.fp8 import _linears, _patterns
+from octile.fp8 import _einsums, _linears, _patterns, _rows
 from octile.fp8._formulas import is_copy
 from octile.fp8._graph import adder, argument, aten, example, kind_of, merge_equal_slices, replace, sort
 from octile.fp8._patterns import Match
@@ -75,11 +75,12 @@ class _Rewriter:
             return Entry(where, title, "left", reason=reason)
 
         target = _native.target(*_memory.dlpack_device(example(match.result).device))
-        readers = [(user, read) for user, read in _linears.readers(match.result) if kind_of(user) not in _ABOUT_SHAPE]
-        obstacles = {user: self._obstacle(user, read, target) for user, read in readers}
-        linears = [user for user, obstacle in obstacles.items() if obstacle is None]
-        reason = next((f"{user.name}: {obstacle}" for user, obstacle in obstacles.items() if obstacle), "")
-        self._emit(match, linears, len(linears) < len(obstacles), target)
+        readers = [(user, way) for user, way in _rows.readers(match.result) if kind_of(user) not in _ABOUT_SHAPE]
+        obstacles = [self._obstacle(user, way[-1] if way else match.result, target) for user, way in readers]
+        refused = {user: obstacle for (user, _), obstacle in zip(readers, obstacles, strict=True) if obstacle}
+        linears = {user: way for user, way in readers if user not in refused}
+        reason = next((f"{user.name}: {obstacle}" for user, obstacle in refused.items()), "")
+        self._emit(match, linears, bool(refused), target)
         return Entry(where, title, "fp8" if linears else "fused", len(linears), reason)
 
     def _obstacle(self, user: Node, result: Node, target: str) -> str | None:
@@ -87,7 +88,7 @@ class _Rewriter:
             return "it is not a linear layer"
         return f"{target} has no FP8 products" if target in _NO_FP8_PRODUCTS else _linears.obstacle(user, self.weights)
 
-    def _emit(self, match: Match, linears: list[Node], keeps_result: bool, target: str) -> None:
+    def _emit(self, match: Match, linears: dict[Node, _rows.Way], keeps_result: bool, target: str) -> None:
         op, add, result = OPS[match.op], adder(self.graph, match.result), example(match.result)
         format_ = torch.float8_e4m3fnuz if target == "gfx942" else torch.float8_e4m3fn
         options = dict(match.options)
@@ -105,10 +106,13 @@ class _Rewriter:
             replace(node, output(name))
         if linears:
             codes, scales = output("q"), output("scale")
-            for linear in linears:
-                _linears.to_fp8(linear, codes, scales, format_, self.weights)
+            for linear, way in linears.items():
+                _linears.to_fp8(linear, way, codes, scales, format_, self.weights)
         if linears and not keeps_result:
-            match.result.replace_all_uses_with(codes)  # Only its shape is still read.
+            # Only shapes are still read, but a view may have relied on the result's strides.
+            for view in {step for _, way in _rows.readers(match.result) for step in way if _rows.regroups(step)}:
+                view.target = aten.reshape.default
+            match.result.replace_all_uses_with(codes)
         else:
             replace(match.result, add(aten.to.dtype, output("y"), result.dtype) if match.region else output("y"))
 
@@ -120,6 +124,7 @@ def rewrite(graph: Graph, values: Values) -> tuple[list[Entry], Weights]:
             graph.erase_node(check)
         rewriter = _Rewriter(graph, values)
         merge_equal_slices(graph)
+        _einsums.respell(graph)
         _linears.respell(graph, rewriter.weights)
         entries = []
         # From the last, so that what a match has put in is never what a later one looks for.
