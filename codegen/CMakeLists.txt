@@ -1,5 +1,5 @@
 octile_add_room(octile_codegen
-  amd/amd.cpp amd/link.cpp amd/matrix_unit.cpp amd/scalars.cpp
+  amd/amd.cpp amd/link.cpp amd/matrix_unit.cpp amd/spills.cpp
   nvidia/latency.cpp nvidia/matrix_unit.cpp nvidia/memory_forms.cpp nvidia/nvidia.cpp nvidia/ptxas_faults.cpp
   nvidia/role_values.cpp nvidia/warpgroup_unit.cpp
   analysis/access.cpp analysis/boxes.cpp analysis/exchange.cpp analysis/matrices.cpp analysis/range.cpp

@@ -5,7 +5,7 @@
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include "codegen/amd/link.h"
-#include "codegen/amd/scalars.h"
+#include "codegen/amd/spills.h"
 #include "codegen/machine.h"
 
 namespace octile::codegen {
@@ -125,14 +125,19 @@ public:
   }
 
 private:
-  /// Keeping scalars in registers is the fastest, where they fit.
+  /// Keeping values in registers is the fastest, where they fit.
   std::string with_fewest_spills(llvm::Module& module, bool object) const {
-    const std::unique_ptr<llvm::Module> other = llvm::CloneModule(module);
-    std::string keeping = generate(module, object);
-    if (spilled_scalars(keeping, object) == 0) return keeping;
-    recompute_scalars(*other);
-    std::string recomputing = generate(*other, object);
-    return spilled_scalars(recomputing, object) < spilled_scalars(keeping, object) ? recomputing : keeping;
+    const std::unique_ptr<llvm::Module> original = llvm::CloneModule(module);
+    std::string best = generate(module, object);
+    const auto attempt = [&](void (*remedy)(llvm::Module&)) {
+      const std::unique_ptr<llvm::Module> copy = llvm::CloneModule(*original);
+      remedy(*copy);
+      std::string code = generate(*copy, object);
+      if (spills_of(code, object) < spills_of(best, object)) best = std::move(code);
+    };
+    if (spills_of(best, object).scalars > 0) attempt(recompute_scalars);
+    if (spills_of(best, object).vectors > 0) attempt(spare_vectors);
+    return best;
   }
 
   /// Instruction selection would fuse a product with its rounding to f16 (v_fma_mixlo_f16), and so round once where

@@ -1,11 +1,11 @@
 // Runs passes on kernels in the dialect's text form, for the tests in this folder.
 //
 //     octile-opt FILE [--target=TARGET] [--verify] [--generic] [--PASS... | --lower | --compile]
-//     octile-opt FILE --recompute-scalars
+//     octile-opt FILE --recompute-scalars | --spare-vectors
 //
 // Each part of FILE, between lines of `// -----`, is read alone. With --verify, the diagnostics must be those that the
 // part's `expected-error` and `expected-remark` comments name. --compile takes the part the whole way, as a user's
-// file. With --recompute-scalars, FILE is LLVM IR for an AMD chip.
+// file. In the second form, FILE is LLVM IR for an AMD chip.
 
 #include <llvm/AsmParser/Parser.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -13,7 +13,7 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
-#include "codegen/amd/scalars.h"
+#include "codegen/amd/spills.h"
 #include "codegen/passes/passes.h"
 #include "octile/error.h"
 #include "octile/program.h"
@@ -28,7 +28,7 @@ struct Options {
   bool verify = false;
   bool generic = false;
   bool compile = false;
-  bool recompute_scalars = false;
+  void (*remedy)(llvm::Module&) = nullptr;
 };
 
 Options parse_options(llvm::ArrayRef<char*> arguments) {
@@ -45,7 +45,9 @@ Options parse_options(llvm::ArrayRef<char*> arguments) {
     } else if (argument == "compile") {
       options.compile = true;
     } else if (argument == "recompute-scalars") {
-      options.recompute_scalars = true;
+      options.remedy = codegen::recompute_scalars;
+    } else if (argument == "spare-vectors") {
+      options.remedy = codegen::spare_vectors;
     } else if (argument == "lower") {
       options.passes.push_back({"lower", codegen::lower});
     } else {
@@ -84,7 +86,7 @@ bool compile(llvm::StringRef text, mlir::MLIRContext* context, const Options& op
   }
 }
 
-bool recompute_scalars(llvm::StringRef text, const Options& options) {
+bool apply_remedy(llvm::StringRef text, const Options& options) {
   llvm::LLVMContext context;
   llvm::SMDiagnostic error;
   const std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(text, error, context);
@@ -92,13 +94,13 @@ bool recompute_scalars(llvm::StringRef text, const Options& options) {
     error.print(options.file.c_str(), llvm::errs());
     return false;
   }
-  codegen::recompute_scalars(*module);
+  options.remedy(*module);
   llvm::outs() << *module;
   return true;
 }
 
 bool run_part(const std::string& text, const Options& options) {
-  if (options.recompute_scalars) return recompute_scalars(text, options);
+  if (options.remedy != nullptr) return apply_remedy(text, options);
   llvm::SourceMgr source;
   source.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, options.file), llvm::SMLoc());
   const std::unique_ptr<mlir::MLIRContext> context = oct::make_context();

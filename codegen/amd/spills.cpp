@@ -1,4 +1,4 @@
-#include "codegen/amd/scalars.h"
+#include "codegen/amd/spills.h"
 
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/BinaryFormat/MsgPackReader.h>
@@ -18,9 +18,28 @@ using llvm::BasicBlock;
 using llvm::Instruction;
 using llvm::Value;
 
-bool is_barrier(const Instruction& instruction) {
+bool is_call_of(const Value& value, llvm::Intrinsic::ID id) {
+  const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&value);
+  return call != nullptr && call->getIntrinsicID() == id;
+}
+
+bool is_barrier(const Instruction& instruction) { return is_call_of(instruction, llvm::Intrinsic::amdgcn_s_barrier); }
+
+/// It may have been hidden already, by Machine::hide.
+bool is_thread_number(const Instruction& instruction) {
+  const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+  return is_call_of(instruction, llvm::Intrinsic::amdgcn_workitem_id_x) ||
+         (call != nullptr && call->isInlineAsm() && call->getType()->isIntegerTy(32));
+}
+
+bool is_product(const Instruction& instruction) {
   const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
-  return call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::amdgcn_s_barrier;
+  const llvm::StringRef name = call == nullptr ? "" : call->getCalledFunction()->getName();
+  return name.starts_with("llvm.amdgcn.wmma.") || name.starts_with("llvm.amdgcn.mfma.");
+}
+
+llvm::SmallVector<Instruction*> all_that(bool (*is_wanted)(const Instruction&), llvm::Function& kernel) {
+  return llvm::to_vector<6>(llvm::make_pointer_range(llvm::make_filter_range(llvm::instructions(kernel), is_wanted)));
 }
 
 bool is_cheap(const Instruction& instruction) {
@@ -84,18 +103,19 @@ private:
   llvm::DenseMap<BasicBlock*, BasicBlock*> first_;
 };
 
-/// Loads through it cannot be joined with those of another stretch, or moved out of a loop.
+/// What follows from the copy cannot be joined with that of another stretch, or moved out of a loop.
+Value* opaque(llvm::IRBuilder<>& b, Value* value, llvm::StringRef constraints) {
+  auto* type = llvm::FunctionType::get(value->getType(), value->getType(), false);
+  return b.CreateCall(llvm::InlineAsm::get(type, "", constraints, true), value);
+}
+
 Value* opaque_arguments(BasicBlock& first) {
   llvm::IRBuilder<> b(&first, first.getFirstInsertionPt());
-  Value* address = b.CreateIntrinsic(llvm::Intrinsic::amdgcn_kernarg_segment_ptr, {});
-  auto* type = llvm::FunctionType::get(address->getType(), address->getType(), false);
-  return b.CreateCall(llvm::InlineAsm::get(type, "", "=s,0", true), address);
+  return opaque(b, b.CreateIntrinsic(llvm::Intrinsic::amdgcn_kernarg_segment_ptr, {}), "=s,0");
 }
 
 void split_at_barriers(llvm::Function& kernel) {
-  const auto barriers =
-      llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(llvm::instructions(kernel), is_barrier)));
-  for (Instruction* barrier : barriers) barrier->getParent()->splitBasicBlock(barrier);
+  for (Instruction* barrier : all_that(is_barrier, kernel)) barrier->getParent()->splitBasicBlock(barrier);
 }
 
 /// Users come first, so that their copies are among the users of their operands.
@@ -133,28 +153,56 @@ void reload_arguments(llvm::Function& kernel, const Stretches& stretches) {
   }
 }
 
-} // namespace
-
-// The object's metadata is MessagePack, and the assembly's is YAML.
-uint64_t spilled_scalars(llvm::StringRef code, bool is_object) {
-  const llvm::StringRef after = code.rsplit(".sgpr_spill_count").second;
-  llvm::msgpack::Object count;
-  const bool found = is_object ? llvm::expectedToOptional(llvm::msgpack::Reader(after).read(count)).value_or(false) &&
-                                     count.Kind == llvm::msgpack::Type::UInt
-                               : !after.ltrim(": ").consumeInteger(10, count.UInt);
-  if (!found) throw InternalError("LLVM gave no count of a kernel's spills");
-  return count.UInt;
+void hide_thread_number(llvm::Function& kernel, const Stretches& stretches) {
+  constexpr uint64_t most_threads = 1024;
+  for (Instruction* number : all_that(is_thread_number, kernel))
+    stretches.localise(*number, number->getParent(), [&](BasicBlock*, Instruction* before) {
+      llvm::IRBuilder<> b(before);
+      Value* hidden = opaque(b, number, "=v,0");
+      return llvm::isa<llvm::IntrinsicInst>(number) ? b.CreateAnd(hidden, most_threads - 1) : hidden;
+    });
 }
 
-void recompute_scalars(llvm::Module& module) {
+void keep_products_in_order(llvm::Function& kernel) {
+  for (Instruction* product : all_that(is_product, kernel)) {
+    llvm::IRBuilder<> b(product->getNextNode());
+    b.CreateIntrinsic(llvm::Intrinsic::amdgcn_sched_barrier, {b.getInt32(0)});
+  }
+}
+
+void recompute(llvm::Module& module, bool vectors_too) {
   for (llvm::Function& kernel : module) {
     if (kernel.isDeclaration()) continue;
     split_at_barriers(kernel);
     const Stretches stretches(kernel);
     repeat_arithmetic(stretches);
     reload_arguments(kernel, stretches);
-    if (llvm::verifyFunction(kernel)) throw InternalError("recomputing scalars broke " + kernel.getName().str());
+    if (vectors_too) {
+      hide_thread_number(kernel, stretches);
+      keep_products_in_order(kernel);
+    }
+    if (llvm::verifyFunction(kernel)) throw InternalError("sparing registers broke " + kernel.getName().str());
   }
 }
+
+} // namespace
+
+// The object's metadata is MessagePack, and the assembly's is YAML.
+Spills spills_of(llvm::StringRef code, bool is_object) {
+  const auto count_of = [&](llvm::StringRef field) {
+    const llvm::StringRef after = code.rsplit(field).second;
+    llvm::msgpack::Object count;
+    const bool found = is_object ? llvm::expectedToOptional(llvm::msgpack::Reader(after).read(count)).value_or(false) &&
+                                       count.Kind == llvm::msgpack::Type::UInt
+                                 : !after.ltrim(": ").consumeInteger(10, count.UInt);
+    if (!found) throw InternalError("LLVM gave no count of a kernel's spills");
+    return count.UInt;
+  };
+  return {count_of(".vgpr_spill_count"), count_of(".sgpr_spill_count")};
+}
+
+void recompute_scalars(llvm::Module& module) { recompute(module, false); }
+
+void spare_vectors(llvm::Module& module) { recompute(module, true); }
 
 } // namespace octile::codegen
