@@ -48,6 +48,8 @@ TEST_CASE("schedules: each class of length, at its edge") {
     for (const int64_t keys : {96, 97, 128, 208, 209, 256})
       problems.push_back(
           {.batch = 2, .queries = keys - 3, .keys = keys, .head_size = head_size, .deterministic = true});
+  for (const int64_t keys : {77, 96})
+    problems.push_back({.batch = 2, .queries = (2 * keys) - 77, .keys = keys, .head_size = 64, .causal = bottom_right});
   check_on_hopper(problems);
 }
 
@@ -178,9 +180,10 @@ TEST_CASE("schedules: on AMD's chips with 32 lanes, the count of warps follows t
   };
   for_each_device_if(wanted, [](Device device) {
     const Problem base{.queries = 37, .keys = 50, .group = 2, .causal = bottom_right};
-    for (size_t turn = 0; const auto& [head_size, value_size] : {std::pair(40, 40), {128, 112}, {112, 112}, {80, 80}}) {
+    for (size_t turn = 0; const auto& [head_size, value_size] :
+                          {std::pair(40, 40), {128, 112}, {112, 112}, {80, 80}, {176, 176}, {208, 224}}) {
       std::vector<Problem> forms(3, base);
-      forms[0].backward_schedule = short_sequences;
+      if (head_size <= widest_short_attention) forms[0].backward_schedule = short_sequences;
       forms[1].keys = 270;
       forms[2].backward_schedule = portable;
       if (!full_run()) forms = {forms[++turn % 3]};
@@ -202,6 +205,27 @@ TEST_CASE("schedules: the tiles that a bias makes smaller") {
   const Device device = Device::open("sim:sm_90a");
   CHECK_NOTHROW(Run(device, head).check());
   CHECK_NOTHROW(Run(device, packed).check(Passes::forward));
+  if (!full_run()) return;
+  for (const int64_t head_size : {128, 256}) {
+    INFO(head_size);
+    const int64_t keys = head_size == 128 ? 70 : 270;
+    CHECK_NOTHROW(Run(device, {.queries = 40, .keys = keys, .head_size = head_size, .bias = {2, 40, keys}}).check());
+  }
+}
+
+TEST_CASE("schedules: the tiles that wide packed heads make smaller") {
+  Problem problem{.batch = 2,
+                  .queries = 70,
+                  .keys = 300,
+                  .head_size = 256,
+                  .causal = bottom_right,
+                  .cu_seqlens_q = {0, 33, 70},
+                  .cu_seqlens_k = {0, 270, 300}};
+  for (const bool deterministic : {false, true}) {
+    INFO(deterministic);
+    problem.deterministic = deterministic;
+    CHECK_NOTHROW(Run(Device::open("sim:sm_80"), problem).check());
+  }
 }
 
 } // namespace octile::test

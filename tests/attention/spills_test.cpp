@@ -143,6 +143,23 @@ TEST_CASE("spills: none with a window on AMD's chips with 32 lanes") {
   }
 }
 
+TEST_CASE("spills: none at any head size") {
+  const Features causal{false, {}, {"causal=bottom_right"}};
+  const auto check = [](const char* name, const Features& features, const Form& form) {
+    INFO(fmt::format("{}: {}{} {}", name, features.packed ? "packed " : "", features.tensors, features.options));
+    const Target target = Target::named(name);
+    check_all(form, ops::trace(signature_of(features, form), target), target);
+  };
+  check("gfx1100", causal, {Pass::forward, 4096, 256});
+  check("gfx1100", causal, {Pass::backward, 4096, 208});
+  check("sm_90a", {}, {Pass::backward, 4096, 176});
+  if (!full_run()) return;
+  check("sm_90a", {false, {"bias=bf16[1,16,4096,4096]"}, causal.options}, {Pass::backward, 4096, 256});
+  for (const Form& form : forms({192})) check("sm_80", {true, {}, causal.options}, form);
+  for (const char* name : {"sm_90a", "gfx1100", "gfx1201"})
+    for (const Form& form : forms({48, 144, 160, 176, 192, 208, 224, 240, 256})) check(name, causal, form);
+}
+
 // They wrap each kernel in a loop, for a max_seqlen that is too small.
 TEST_CASE("spills: none with packed sequences on any target") {
   const Features packed{true, {}, {"causal=bottom_right"}};

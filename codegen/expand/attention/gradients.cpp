@@ -15,7 +15,8 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// A stage that takes each row once, in tiles of about 4096 elements.
 void each_row(Builder& k, const Problem& p, const std::function<void(const Rows&)>& body) {
-  const int64_t count = p.depth() <= 64 ? 64 : 32;
+  const int64_t depth = std::max(p.depth(), p.value_depth());
+  const int64_t count = depth <= 64 ? 64 : depth > 128 && p.is_packed() ? 16 : 32;
   k.threads(128);
   if (p.is_packed()) k.occupancy(6); // Left to itself, ptxas would spill to fit more blocks.
   const Tiling tiling = Tiling::of_queries(p, count);

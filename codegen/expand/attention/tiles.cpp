@@ -11,7 +11,7 @@ namespace {
 
 Tiles swept_forward(const Problem& p, int64_t depth) {
   if (depth > 128 && p.is_packed() && p.bias.present()) return {.keys = 16, .occupancy = 2, .slots = 2};
-  if (depth > 128) return {.occupancy = 2};
+  if (depth > 128) return {.keys = depth > 240 && p.is_packed() ? 32 : 64, .occupancy = 2};
   if (!is_lean(p)) return {.keys = depth <= 64 ? 64 : 32, .occupancy = 2, .slots = 2, .held = 1};
   if (depth <= 16) return {.queries = 128, .occupancy = 3, .slots = 2, .held = 1};
   if (depth <= 32)
@@ -22,13 +22,20 @@ Tiles swept_forward(const Problem& p, int64_t depth) {
 }
 
 Tiles swept_keys(const Problem& p, Pass pass, int64_t depth) {
-  if (depth > 128) return {.warps = 8, .slots = 2, .score_columns = 4, .gradient_columns = 4, .dq_columns = 4};
+  if (depth > 128)
+    return {.queries = depth > 192 && p.bias.present() ? 32 : 64,
+            .keys = p.is_packed() ? 32 : 64,
+            .warps = 8,
+            .slots = 2,
+            .score_columns = 4,
+            .gradient_columns = 4,
+            .dq_columns = 4};
   // A chip that was swept takes whole heads in the hopper schedule, so their sizes here are only those that do not
   // spill.
   if (pass == Pass::head && depth == 64 && p.bias.present())
     return {.queries = 16, .keys = 32, .occupancy = 2, .slots = 2, .gradient_columns = 2, .dq_columns = 4};
   if (depth > 64 && (pass == Pass::head || (p.is_packed() && !is_lean(p))))
-    return {.queries = pass == Pass::head && (p.is_packed() || (p.bias.present() && p.softcap)) ? 16 : 32,
+    return {.queries = pass == Pass::head && (p.is_packed() || p.bias.present()) ? 16 : 32,
             .keys = 32,
             .occupancy = 2,
             .slots = 2,
@@ -58,6 +65,7 @@ Tiles swept(const Problem& p, Pass pass, int64_t depth) {
   case Pass::queries:
     if (depth <= 64 && is_lean(p) && !p.is_packed())
       return {.queries = 128, .keys = 32, .occupancy = 2, .slots = 2, .held = 1};
+    if (depth > 128 && p.is_packed()) return {.queries = 32, .keys = 32, .occupancy = 2, .slots = 2};
     return {.keys = depth <= 128 && is_lean(p) ? 64 : 32, .occupancy = 2, .slots = 2};
   case Pass::keys:
   case Pass::head:
@@ -74,7 +82,7 @@ int warps_for_columns(const Problem& p) {
     const auto share = [&](int64_t depth) { return depth / 16 / std::gcd(depth / 16, warps); };
     return std::max<int64_t>((2 * share(p.depth())) + share(p.value_depth()), 6);
   };
-  return std::ranges::min({4, 5, 6, 7, 8}, {}, held);
+  return std::ranges::min({4, 5, 6, 7, 8, 11, 13}, {}, held);
 }
 
 /// No sweep stands behind these. They are the first sizes that were found not to spill. On AMD's chips with 32 lanes, a
@@ -97,8 +105,8 @@ Tiles modest(const Problem& p, Pass pass, int64_t depth) {
       return {.queries = 32, .keys = 32, .score_columns = 2, .gradient_columns = 2, .dq_columns = 2};
     return {.queries = depth <= 64 ? 32 : 16, .slots = 2, .dq_columns = 4};
   default:
-    // With 32 queries, two warps share the columns of each row of dq.
-    return {.queries = pass == Pass::queries && cramped && target.wave_size == 32 && p.depth() >= 128 ? 32 : 64,
+    // With 32 queries, two warps share the columns of each row of the result.
+    return {.queries = target.wave_size == 32 && (pass == Pass::queries ? p.depth() >= 128 : depth > 192) ? 32 : 64,
             .keys = cramped ? 16 : 32,
             .slots = cramped || pass == Pass::forward ? 1 : 2};
   }
