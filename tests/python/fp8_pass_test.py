@@ -175,6 +175,7 @@ MOVED_ROWS = {
     "permuted and copied": lambda m, x: m.last(uneven(m, x).permute(1, 0, -1).contiguous()),
     "four axes": lambda m, x: m.last(uneven(m, torch.stack((x, -x))).transpose(0, 2)),
     "last token": lambda m, x: m.last(uneven(m, x)[:, -1]),
+    "squeezed": lambda m, x: m.last(uneven(m, x)[:, -1:].squeeze(1)),
     "every other": lambda m, x: m.last(uneven(m, x)[:, ::2, :]),
     "repeated": lambda m, x: m.last(uneven(m, x).unsqueeze(1).expand(-1, 2, -1, -1)),
     "einsum": lambda m, x: torch.einsum("bsk,kn->bsn", uneven(m, x), m.matrix),
@@ -197,6 +198,7 @@ def test_rows_may_be_moved_on_their_way_to_a_linear_layer(name, check):
         lambda m, x: torch.einsum("bsk,kn->bsk", swish(m, x), m.matrix),
         lambda m, x: torch.einsum("bsk,kk->bsk", swish(m, x), m.other.weight),
         lambda m, x: torch.einsum("bsk,kn->bsn", swish(m, x), m.matrix[:1]),
+        lambda m, x: swish(m, x)[..., :32] * torch.einsum("bsk,kn->bsn", x[..., :1] > 0, m.matrix[:1] > 0),
         lambda m, x: torch.bmm(swish(m, x), m.matrix * x[:, :1, :32]),
     ],
 )
@@ -397,6 +399,34 @@ def test_autocast_stays_off_where_the_model_turns_it_off(device):
         found, expected = function(x), model(x)
     assert report.count("fp8") == 1 and [each.dtype for each in found] == [torch.bfloat16, torch.float32]
     assert error(found[0], expected[0]) < 0.05 and error(found[1], expected[1]) < 1e-6
+
+
+UNDER_AUTOCAST = {
+    "three layers": (lambda m, x: (lambda y: m.first(y) + m.other(y) + m.wide(y)[..., :N])(swish(m, x)), [3]),
+    "and another user": (lambda m, x: (lambda y: y + m.other(y))(swish(m, x)), [1]),
+    "octile's norm": (lambda m, x: m.last(m.own(x)), [1]),
+    "last token": (lambda m, x: m.last(swish(m, x)[:, -1]), [1]),
+    "einsum": (lambda m, x: torch.einsum("bsk,kn->bsn", swish(m, x).bfloat16(), m.matrix), [1]),
+    "gated": (llama_block, [1, 1]),
+}
+
+
+@pytest.mark.parametrize("name", UNDER_AUTOCAST)
+@torch.no_grad()
+def test_autocasts_own_casts_hide_no_linear_layer(name, device):
+    body, counts = UNDER_AUTOCAST[name]
+    model, x = Net(lambda m, x: body(m, x.float())).to(device), noise(5, 3, N, dtype=torch.float32, device=device)
+    with torch.autocast(device, torch.bfloat16):
+        function, report = compiled(model, x)
+        found, expected = function(x), model(x)
+    assert [(entry.outcome, entry.linears) for entry in report.entries] == [("fp8", count) for count in counts]
+    assert found.dtype == expected.dtype and error(found, expected) < 0.05 * len(counts)
+
+
+@pytest.mark.parametrize("bias", [lambda m: m.matrix[:3], lambda m: m.b[::2], lambda m: m.b[1:33]])
+def test_a_bias_may_have_any_axes_and_strides(bias, check):
+    report = check(lambda m, x: functional.linear(swish(m, x), m.last.weight, bias(m)), 0.05)
+    assert summary(report) == [("swish layer_norm", "fp8", 1)]
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Each einsum that multiplies the last axis by a matrix becomes a matmul. The graph may also be Dynamo's."""
+"""Each einsum that multiplies the last axis by a matrix that may go to FP8 becomes a matmul, in Dynamo's graph too."""
 
 import re
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch.fx import Graph, Node
 
+from octile.fp8._formulas import TYPES
 from octile.fp8._graph import adder, aten, example, kind_of, replace, same_extents
 
 _ROWS_BY_MATRIX = re.compile(r"([^,]*)(\w),(?:\2(\w)->\1\3|(\w)\2->\1\4)")
@@ -19,7 +20,9 @@ class _Product(NamedTuple):
 
 def _product(equation: str, rows: Node, matrix: Node) -> _Product | None:
     found = _ROWS_BY_MATRIX.fullmatch(equation)
-    if found is None or example(rows).dtype != example(matrix).dtype:
+    if found is None or example(rows).dtype not in TYPES:
+        return None
+    if not all(isinstance(extent, int) and extent % 16 == 0 for extent in example(matrix).shape):
         return None
     letters, is_transposed = "".join(found.groups("")).replace("...", ""), found[4] is not None
     if len(set(letters)) < len(letters):

@@ -9,6 +9,7 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 aten = torch.ops.aten
+ABOUT_SHAPE = {aten.sym_size, aten._assert_tensor_metadata}
 
 
 def kind_of(node: Any) -> Any:

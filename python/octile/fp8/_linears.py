@@ -1,12 +1,13 @@
 """Linear layers: their one spelling, their FP8 form, and two that share an input as one."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
 from octile.fp8._graph import adder, argument, aten, example, kind_of, same_extents
-from octile.fp8._rows import VIEWS, Way, follow, regroups
+from octile.fp8._rows import VIEWS, Way, follow, keeps_order, regroups
 from octile.fp8._weights import Weights
 
 
@@ -67,13 +68,17 @@ def _leading(rows: Node, rank: int, add: Callable[..., Node]) -> list[Node]:
     return [add(aten.sym_size.int, rows, axis) for axis in range(rank - 1)]
 
 
-def _moved(way: Way, codes: Node, scales: Node, depth: int, add: Callable[..., Node]) -> tuple[Node, Node]:
-    """The scales are gathered, since a slice of them may lack the alignment that a product needs."""
+def _moved(scales: Node, way: Way, codes: Node, add: Callable[..., Node]) -> Node:
+    """They are gathered, since a slice of them may lack the alignment that a product needs."""
     source = example(way[0].args[0])
     places = add(aten.arange.default, add(aten.sym_size.int, scales, 0), device=source.device)
     places = follow(way, add(aten.reshape.default, places, [*_leading(codes, source.dim(), add), 1]), 1, add)
-    gathered = add(aten.index_select.default, scales, 0, add(aten.reshape.default, places, [-1]))
-    return follow(way, codes, depth, add), gathered
+    return add(aten.index_select.default, scales, 0, add(aten.reshape.default, places, [-1]))
+
+
+def _is_plain_vector(bias: Node | None, columns: int) -> bool:
+    value = example(bias)
+    return value is None or same_extents([*value.shape, *value.stride(), value.storage_offset()], [columns, 1, 0])
 
 
 def to_fp8(linear: Node, way: Way, codes: Node, scales: Node, format_: torch.dtype, weights: Weights) -> None:
@@ -82,31 +87,38 @@ def to_fp8(linear: Node, way: Way, codes: Node, scales: Node, format_: torch.dty
     weight, bias = argument(linear, 1, "weight"), argument(linear, 2, "bias")
     columns, depth = weights.shape_of(weight)
     weight_codes, weight_scales = weights.quantised(weight, format_)
-    rows = linear.args[0]
-    if not all(map(regroups, way)):
-        rows, scales = _moved(way, codes, scales, depth, add)
-        codes = add(aten.contiguous.default, rows)
-    factors = (add(aten.reshape.default, codes, [-1, depth]), weight_codes)
+    rows = follow(way, codes, depth, add)
+    if not all(map(keeps_order, way)):
+        rows, scales = add(aten.contiguous.default, rows), _moved(scales, way, codes, add)
+    factors = (add(aten.reshape.default, rows, [-1, depth]), weight_codes)
     if result.device.type == "cpu":
         # Its products take only one scale for each factor.
         one = add(aten.new_ones.default, scales, [])
         product = add(aten._scaled_mm.default, *factors, one, one, out_dtype=torch.float32)
         product = add(aten.mul.Tensor, add(aten.mul.Tensor, product, scales), weight_scales)
     else:
-        is_vector = example(bias) is None or same_extents(example(bias).shape, [columns])
-        own_bias, bias = (bias, None) if result.dtype == torch.bfloat16 and is_vector else (None, bias)
+        takes_bias = result.dtype == torch.bfloat16 and _is_plain_vector(bias, columns)
+        own_bias, bias = (bias, None) if takes_bias else (None, bias)
         options = {"out_dtype": torch.bfloat16, "use_fast_accum": True}
         product = add(aten._scaled_mm.default, *factors, scales, weight_scales, own_bias, **options)
+    product = add(aten.reshape.default, product, [*_leading(rows, result.dim(), add), columns])
     if bias is not None:
         product = add(aten.add.Tensor, product, bias)
     if result.device.type == "cpu" or result.dtype != torch.bfloat16:
         product = add(aten._to_copy.default, product, dtype=result.dtype)
-    linear.replace_all_uses_with(add(aten.reshape.default, product, [*_leading(rows, result.dim(), add), columns]))
+    linear.replace_all_uses_with(product)
+
+
+def _are_alike(a: Any, b: Any) -> bool:
+    """Under autocast each layer has its own cast of their input."""
+    return a is b or (kind_of(a) is kind_of(b) is aten._to_copy and (a.args, a.kwargs) == (b.args, b.kwargs))
 
 
 def joined(u: Node, v: Node, weights: Weights) -> Node | None:
     """One layer that gives u and then v, if they are layers on the same input."""
-    if any(kind_of(half) is not aten.linear or len(half.users) > 2 for half in (u, v)) or u.args[0] is not v.args[0]:
+    if any(kind_of(half) is not aten.linear or len(half.users) > 2 for half in (u, v)):
+        return None
+    if not _are_alike(u.args[0], v.args[0]):
         return None
     matrices, biases = ([argument(half, *place) for half in (u, v)] for place in ((1, "weight"), (2, "bias")))
     has_bias = biases != [None, None]

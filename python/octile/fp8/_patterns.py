@@ -11,8 +11,8 @@ from torch.fx import Graph, Node
 
 from octile._table import OPS
 from octile.fp8 import _formulas
-from octile.fp8._formulas import GATES, REDUCTIONS, TYPES, is_admitted
-from octile.fp8._graph import depends_on, example, kind_of, same_extents, same_shape
+from octile.fp8._formulas import GATES, REDUCTIONS, TYPES, is_admitted, is_copy
+from octile.fp8._graph import ABOUT_SHAPE, depends_on, example, kind_of, same_extents, same_shape
 
 _MOST_NODES = 40
 _NORMS = {getattr(torch.ops.octile, name): name for name in OPS if name.endswith("_norm") or name == "silu_mul"}
@@ -130,6 +130,14 @@ def _own(call: Node) -> Match | None:
     return Match(results.pop("y"), op.name, inputs, options, other_results=results)
 
 
+def _copies_a_shared_value(node: Any) -> bool:
+    """Then that value is the result, for all its users. Under autocast each linear layer has a cast of its own."""
+    if not is_copy(node):
+        return False
+    users = [user for user in node.args[0].users if kind_of(user) not in ABOUT_SHAPE]
+    return len(users) > 1 or _copies_a_shared_value(node.args[0])
+
+
 def matches(graph: Graph) -> Iterator[Match]:
     """From last to first. A piece is taken whole, so the norm within a swish norm is no match of its own."""
     taken: set[Node] = set()
@@ -138,7 +146,7 @@ def matches(graph: Graph) -> Iterator[Match]:
         if kind_of(node) in _NORMS:
             match = _own(node)
         elif node not in taken and is_admitted(node) and value is not None and value.dim() and value.dtype in TYPES:
-            if not isinstance(value.shape[-1], int) or value.shape[-1] < 2:
+            if not isinstance(value.shape[-1], int) or value.shape[-1] < 2 or _copies_a_shared_value(node):
                 continue
             match = _norm(node) or _silu_mul(node)
         if match is not None:

@@ -10,13 +10,12 @@ from octile import _memory, _native
 from octile._table import OPS
 from octile.fp8 import _einsums, _linears, _patterns, _rows
 from octile.fp8._formulas import is_copy
-from octile.fp8._graph import adder, argument, aten, example, kind_of, merge_equal_slices, replace, sort
+from octile.fp8._graph import ABOUT_SHAPE, adder, argument, aten, example, kind_of, merge_equal_slices, replace, sort
 from octile.fp8._patterns import Match
 from octile.fp8._weights import Values, Weights
 from octile.fp8.report import Entry
 
 _NO_FP8_PRODUCTS = ("sm_80", "sm_86", "sm_87", "gfx90a", "gfx1100")
-_ABOUT_SHAPE = {aten.sym_size, aten._assert_tensor_metadata}
 
 
 def _where(node: Node) -> str:
@@ -54,7 +53,7 @@ def _reason_to_leave(match: Match) -> str | None:
     for node in match.region[:-1]:
         if is_copy(node) and node.args[0] not in match.region:  # It stays, and costs no more than it did.
             continue
-        if users := [user for user in node.users if user not in match.region and kind_of(user) not in _ABOUT_SHAPE]:
+        if users := [user for user in node.users if user not in match.region and kind_of(user) not in ABOUT_SHAPE]:
             return f"{users[0].name} also uses its step {node.name}"
     return None
 
@@ -75,7 +74,7 @@ class _Rewriter:
             return Entry(where, title, "left", reason=reason)
 
         target = _native.target(*_memory.dlpack_device(example(match.result).device))
-        readers = [(user, way) for user, way in _rows.readers(match.result) if kind_of(user) not in _ABOUT_SHAPE]
+        readers = [(user, way) for user, way in _rows.readers(match.result) if kind_of(user) not in ABOUT_SHAPE]
         obstacles = [self._obstacle(user, way[-1] if way else match.result, target) for user, way in readers]
         refused = {user: obstacle for (user, _), obstacle in zip(readers, obstacles, strict=True) if obstacle}
         linears = {user: way for user, way in readers if user not in refused}
