@@ -143,7 +143,7 @@ TEST_CASE("spills: none with a window on AMD's chips with 32 lanes") {
   }
 }
 
-TEST_CASE("spills: none at any head size") {
+TEST_CASE("spills: none with wide or odd heads") {
   const Features causal{false, {}, {"causal=bottom_right"}};
   const auto check = [](const char* name, const Features& features, const Form& form) {
     INFO(fmt::format("{}: {}{} {}", name, features.packed ? "packed " : "", features.tensors, features.options));

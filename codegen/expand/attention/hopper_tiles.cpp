@@ -60,8 +60,7 @@ Tiles forward(const Problem& p, int64_t depth) {
 
 Tiles queries(const Problem& p, int64_t depth) {
   // At head sizes 144 to 176, a copier with 40 registers spills.
-  if (depth > 128)
-    return with_copier(depth % 64 == 0 || depth > 192 ? 40 : 56, by_queries(2, is_lean(p) ? 48 : 32, 2, 1, false));
+  if (depth > 128) return with_copier(depth < 192 ? 56 : 40, by_queries(2, is_lean(p) ? 48 : 32, 2, 1, false));
   return by_queries(2, depth <= 64 && is_lean(p) ? 128 : 64, 3, 1);
 }
 
