@@ -180,10 +180,11 @@ TEST_CASE("schedules: on AMD's chips with 32 lanes, the count of warps follows t
   };
   for_each_device_if(wanted, [](Device device) {
     const Problem base{.queries = 37, .keys = 50, .group = 2, .causal = bottom_right};
-    for (size_t turn = 0; const auto& [head_size, value_size] :
-                          {std::pair(40, 40), {128, 112}, {112, 112}, {80, 80}, {176, 176}, {208, 224}}) {
+    for (size_t turn = 0;
+         const auto& [head_size, value_size] :
+         {std::pair(40, 40), {128, 112}, {112, 112}, {80, 80}, {176, 176}, {208, 224}, {240, 240}, {40, 256}}) {
       std::vector<Problem> forms(3, base);
-      if (head_size <= widest_short_attention) forms[0].backward_schedule = short_sequences;
+      if (std::max(head_size, value_size) <= widest_short_attention) forms[0].backward_schedule = short_sequences;
       forms[1].keys = 270;
       forms[2].backward_schedule = portable;
       if (!full_run()) forms = {forms[++turn % 3]};
@@ -217,15 +218,22 @@ TEST_CASE("schedules: the tiles that wide packed heads make smaller") {
   Problem problem{.batch = 2,
                   .queries = 70,
                   .keys = 300,
-                  .head_size = 256,
                   .causal = bottom_right,
                   .cu_seqlens_q = {0, 33, 70},
                   .cu_seqlens_k = {0, 270, 300}};
-  for (const bool deterministic : {false, true}) {
-    INFO(deterministic);
-    problem.deterministic = deterministic;
-    CHECK_NOTHROW(Run(Device::open("sim:sm_80"), problem).check());
-  }
+  for (const int64_t head_size : {208, 240, 256})
+    for (const bool deterministic : {false, true}) {
+      problem.head_size = problem.value_size = head_size;
+      problem.deterministic = deterministic;
+      INFO(problem.describe());
+      CHECK_NOTHROW(Run(Device::open("sim:sm_80"), problem).check());
+    }
+}
+
+TEST_CASE("schedules: a narrow head with a window shares out the columns of dq") {
+  const Problem problem{
+      .queries = 150, .keys = 300, .causal = bottom_right, .window_left = 100, .backward_schedule = portable};
+  CHECK_NOTHROW(Run(Device::open("sim:sm_80"), problem).check());
 }
 
 } // namespace octile::test

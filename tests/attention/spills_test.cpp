@@ -155,7 +155,10 @@ TEST_CASE("spills: none with wide or odd heads") {
   check("sm_90a", {}, {Pass::backward, 4096, 176});
   if (!full_run()) return;
   check("sm_90a", {false, {"bias=bf16[1,16,4096,4096]"}, causal.options}, {Pass::backward, 4096, 256});
-  for (const Form& form : forms({192})) check("sm_80", {true, {}, causal.options}, form);
+  check("gfx1100", {false, {"bias=bf16[1,16,4096,4096]"}, causal.options}, {Pass::forward, 4096, 240});
+  check("gfx1201", {false, {"v=bf16[66,4096,4,256]"}, {}}, {Pass::deterministic, 4096, 64});
+  check("sm_80", {false, {}, {"causal=bottom_right", "window_left=100"}}, {Pass::backward, 4096, 32});
+  for (const Form& form : forms({192, 208, 240})) check("sm_80", {true, {}, causal.options}, form);
   for (const char* name : {"sm_90a", "gfx1100", "gfx1201"})
     for (const Form& form : forms({48, 144, 160, 176, 192, 208, 224, 240, 256})) check(name, causal, form);
 }

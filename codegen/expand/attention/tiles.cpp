@@ -22,8 +22,12 @@ Tiles swept_forward(const Problem& p, int64_t depth) {
 }
 
 Tiles swept_keys(const Problem& p, Pass pass, int64_t depth) {
+  // Four warps cannot share out a head of 240 evenly, and three can.
+  if (p.is_packed() && p.depth() == 240 && p.value_depth() == 240)
+    return {
+        .queries = 32, .keys = 32, .warps = 6, .slots = 2, .score_columns = 2, .gradient_columns = 3, .dq_columns = 3};
   if (depth > 128)
-    return {.queries = depth > 192 && p.bias.present() ? 32 : 64,
+    return {.queries = depth > 192 && (p.bias.present() || (p.is_packed() && depth % 32 != 0)) ? 32 : 64,
             .keys = p.is_packed() ? 32 : 64,
             .warps = 8,
             .slots = 2,
@@ -44,7 +48,12 @@ Tiles swept_keys(const Problem& p, Pass pass, int64_t depth) {
             .dq_columns = 2};
   if (!is_lean(p) || pass == Pass::head)
     return {.queries = depth <= (pass == Pass::head ? 32 : 64) ? 32 : 16, .occupancy = 2, .slots = 2, .dq_columns = 4};
-  if (depth <= 32 && !p.is_triangular()) return {.keys = 128, .occupancy = 2, .slots = 2, .held = depth <= 16 ? 2 : 0};
+  if (depth <= 32 && !p.is_triangular())
+    return {.keys = 128,
+            .occupancy = 2,
+            .slots = 2,
+            .held = depth <= 16 ? 2 : 0,
+            .dq_columns = p.window_left && depth > 16 ? 2 : 1};
   if (depth <= 64 && p.is_packed()) return {.queries = 32, .occupancy = 2, .slots = 2, .held = 1, .dq_columns = 4};
   if (depth <= 64) return {.occupancy = 2, .slots = 2, .held = 2, .dq_columns = 2};
   if (!p.dq_sum.present()) return {.queries = 32, .occupancy = 2, .slots = 2, .dq_columns = 4};
@@ -105,9 +114,10 @@ Tiles modest(const Problem& p, Pass pass, int64_t depth) {
       return {.queries = 32, .keys = 32, .score_columns = 2, .gradient_columns = 2, .dq_columns = 2};
     return {.queries = depth <= 64 ? 32 : 16, .slots = 2, .dq_columns = 4};
   default:
-    // With 32 queries, two warps share the columns of each row of the result.
-    return {.queries = target.wave_size == 32 && (pass == Pass::queries ? p.depth() >= 128 : depth > 192) ? 32 : 64,
+    // With 32 queries, two warps share the columns of each row of the result, or three if it has 240.
+    return {.queries = target.wave_size == 32 && (depth > 192 || (pass == Pass::queries && p.depth() >= 128)) ? 32 : 64,
             .keys = cramped ? 16 : 32,
+            .warps = target.wave_size == 32 && pass == Pass::forward && p.value_depth() == 240 ? 6 : 4,
             .slots = cramped || pass == Pass::forward ? 1 : 2};
   }
 }
