@@ -21,7 +21,7 @@ std::optional<Tiles> declare_tiles(Builder& k) {
     ((fields = static_cast<std::remove_reference_t<decltype(fields)>>(k.constant("size"))), ...);
   }(t.queries, t.keys, t.warps, t.occupancy, t.slots, t.held, t.score_columns, t.gradient_columns, t.dq_columns,
     t.has_roles, t.lasting_slots, t.copier_registers, t.takes_turns, t.scores_first, t.parts, t.dq_registers,
-    t.by_gradient);
+    t.by_gradient, t.value_multiple);
   return t.queries > 0 ? std::optional(t) : std::nullopt;
 }
 

@@ -31,6 +31,7 @@ FIELDS = {
     "parts": 1,
     "dq_registers": 0,
     "by_gradient": 0,
+    "value_multiple": 16,
 }
 """Those of Tiles, in codegen/expand/attention/tiles.h, with their defaults here."""
 STAGES = ("whole", "split", "merge", "prepare", "queries", "keys", "finish", "bias", "sinks", "head")

@@ -230,6 +230,40 @@ TEST_CASE("schedules: the tiles that wide packed heads make smaller") {
     }
 }
 
+TEST_CASE("schedules: packed heads whose columns the warps cannot share out evenly") {
+  struct Case {
+    const char* device;
+    int64_t keys, head_size, value_size;
+    bool biased = false;
+  };
+  std::vector<Case> cases{{"sim:sm_80", 70, 112, 72}, {"sim:sm_90a", 300, 128, 224}};
+  if (full_run())
+    cases.insert(cases.end(), {{"sim:sm_120", 70, 112, 112},
+                               {"sim:sm_120", 70, 80, 128},
+                               {"sim:sm_120", 70, 128, 128, true},
+                               {"sim:sm_90a", 200, 128, 96},
+                               {"sim:sm_90a", 300, 64, 64, true},
+                               {"sim:sm_80", 70, 112, 112, true},
+                               {"sim:sm_80", 300, 176, 176, true},
+                               {"sim:sm_80", 300, 208, 200, true},
+                               {"sim:gfx1100", 300, 176, 200},
+                               {"sim:gfx1100", 300, 16, 16, true}});
+  for (const auto& [device, keys, head_size, value_size, biased] : cases) {
+    const Problem problem{.batch = 2,
+                          .queries = 110,
+                          .keys = keys,
+                          .head_size = head_size,
+                          .value_size = value_size,
+                          .causal = bottom_right,
+                          .bias = biased ? Shape{keys} : Shape{},
+                          .cu_seqlens_q = {0, 75, 110},
+                          .cu_seqlens_k = {0, keys - 30, keys},
+                          .backward_schedule = keys < 256 ? short_sequences : AttentionSchedule::automatic};
+    INFO(std::string(device), ": ", problem.describe());
+    CHECK_NOTHROW(Run(Device::open(device), problem).check());
+  }
+}
+
 TEST_CASE("schedules: a narrow head with a window shares out the columns of dq") {
   const Problem problem{
       .queries = 150, .keys = 300, .causal = bottom_right, .window_left = 100, .backward_schedule = portable};

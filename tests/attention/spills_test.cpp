@@ -163,6 +163,40 @@ TEST_CASE("spills: none with wide or odd heads") {
     for (const Form& form : forms({48, 144, 160, 176, 192, 208, 224, 240, 256})) check(name, causal, form);
 }
 
+TEST_CASE("spills: none where warps cannot share out both head sizes") {
+  struct Case {
+    const char* target;
+    bool packed, biased;
+    int64_t length, head_size, value_size;
+  };
+  std::vector<Case> cases{{"gfx1100", false, false, 4096, 176, 208}, {"sm_90a", true, false, 197, 128, 96}};
+  if (full_run())
+    cases.insert(cases.end(), {{"gfx1100", false, false, 4096, 240, 224},
+                               {"gfx1100", true, false, 4096, 208, 208},
+                               {"gfx1100", false, true, 4096, 16, 16},
+                               {"sm_120", true, false, 197, 112, 112},
+                               {"sm_120", true, false, 197, 80, 128},
+                               {"sm_120", true, true, 197, 128, 128},
+                               {"sm_120", true, true, 4096, 176, 176},
+                               {"sm_80", true, false, 197, 112, 128},
+                               {"sm_80", true, true, 197, 112, 112},
+                               {"sm_80", true, true, 4096, 208, 208},
+                               {"sm_90a", true, false, 4096, 128, 224},
+                               {"sm_90a", true, true, 4096, 64, 64}});
+  for (const auto& [name, packed, biased, length, head_size, value_size] : cases) {
+    const std::string rows = packed ? fmt::to_string(batch * length) : fmt::format("{},{}", batch, length);
+    Features features{packed, {fmt::format("v=bf16[{},4,{}]", rows, value_size)}, {"causal=bottom_right"}};
+    if (biased) {
+      features.tensors.push_back(fmt::format("bias=bf16[1,16,{0},{0}]", length));
+      features.options.insert(features.options.end(), {"window_left=100", "softcap=30"});
+    }
+    INFO(fmt::format("{}: {}", name, features.tensors));
+    const Target target = Target::named(name);
+    const Form form{Pass::backward, length, head_size};
+    check_all(form, ops::trace(signature_of(features, form), target), target);
+  }
+}
+
 // They wrap each kernel in a loop, for a max_seqlen that is too small.
 TEST_CASE("spills: none with packed sequences on any target") {
   const Features packed{true, {}, {"causal=bottom_right"}};

@@ -71,7 +71,9 @@ Tiles by_keys(int64_t depth, int64_t queries = 64) {
 }
 
 /// Two warpgroups, each with a half of every product's columns.
-constexpr Tiles by_columns{.warps = 8, .slots = 2, .score_columns = 2, .gradient_columns = 2, .dq_columns = 2};
+Tiles by_columns(int64_t queries) {
+  return {.queries = queries, .warps = 8, .slots = 2, .score_columns = 2, .gradient_columns = 2, .dq_columns = 2};
+}
 
 /// Lean, and with registers to spare.
 bool has_room(const Problem& p, int64_t depth) { return depth <= 64 && is_lean(p) && !has_many_bounds(p); }
@@ -105,8 +107,10 @@ Tiles with_dq_role(const Problem& p, int64_t depth, bool has_head) {
 /// For a block that stays with a tile of keys, or takes a head's in turn.
 Tiles keys(const Problem& p, int64_t depth, bool has_head) {
   if (!p.dq_sum.present()) return keys_without_dq(p, depth);
-  const bool is_crowded = p.dsinks.present() || (p.is_packed() && (p.window_left || p.window_right));
-  if (depth > 128 || (has_head && depth > 64 && is_crowded)) return by_columns;
+  const bool is_uneven = p.depth() == 128 && p.value_depth() > 64 && p.value_depth() != 128;
+  const bool is_crowded = p.dsinks.present() || (p.is_packed() && (p.window_left || p.window_right || is_uneven));
+  if (depth > 128 || (has_head && depth > 64 && is_crowded))
+    return by_columns(p.is_packed() && is_uneven && depth == 224 ? 32 : 64);
   if (has_head && p.is_aligned && has_room(p, depth)) {
     if (p.most_keys <= 128 && depth <= 32) return {.keys = 128, .occupancy = 2, .slots = 2, .lasting_slots = 2};
     // Any count of queries fits a transposed dq.

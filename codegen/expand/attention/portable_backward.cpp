@@ -63,7 +63,7 @@ public:
               const Tiles& tiles)
       : p_(sequence.p), tiles_(tiles), first_key_(first_key), front_(sequence, key_head, queries, tiles.queries),
         back_(front_), q_({tiles.queries, p_.depth()}, p_.dtype(), tiles.slots),
-        dout_({tiles.queries, p_.value_depth()}, p_.dtype(), tiles.slots) {
+        dout_({tiles.queries, tiles.value_depth(p_)}, p_.dtype(), tiles.slots) {
     if (p_.bias.present()) bias_ = Pipe({tiles.queries, tiles.keys}, p_.bias.dtype(), tiles.slots);
     if (p_.stage != AttentionStage::whole)
       for (Pipe& terms : terms_) terms = Pipe({1, tiles.queries}, f32, tiles.slots);
@@ -74,7 +74,7 @@ public:
   void push() {
     const Rows rows = back_.rows_or_none();
     q_.push(rows.of(p_.q, p_.depth()));
-    dout_.push(rows.of(p_.dout, p_.value_depth()));
+    dout_.push(rows.of(p_.dout, tiles_.value_depth(p_)));
     if (bias_.present()) bias_.push(rows.bias(first_key_, tiles_.keys));
     for (const int which : {0, 1})
       if (terms_[which].present()) terms_[which].push(RowTerms::view(rows, which));
@@ -117,7 +117,7 @@ void pass_over_keys(const Sequence& sequence, const Tile& key_head, const Tile& 
     return copied(sequence.used_keys(view, first, tiles.keys, key_head, depth), tiles.keys, depth);
   };
   const Shared keys = used(p.k, p.depth());
-  const Shared values = used(p.v, p.value_depth());
+  const Shared values = used(p.v, tiles.value_depth(p));
   QueryStream stream(sequence, key_head, first,
                      sums != nullptr ? sums->queries() : queries_of(sequence, first, tiles.keys), tiles);
   for (int slot = 1; slot < tiles.slots; ++slot) stream.push();
@@ -129,7 +129,7 @@ void pass_over_keys(const Sequence& sequence, const Tile& key_head, const Tile& 
 
   const Enlargement of_weights(p, Enlargement::all_subnormals);
   Var dk = zeros({tiles.keys, p.depth()});
-  Var dv = zeros({tiles.keys, p.value_depth()});
+  Var dv = zeros({tiles.keys, tiles.value_depth(p)});
   for_range(0, stream.length(), 1, [&](Tile) {
     if (tiles.slots == 1) stream.push();
     const Rows rows = stream.rows();
@@ -167,7 +167,7 @@ void pass_over_keys(const Sequence& sequence, const Tile& key_head, const Tile& 
     stream.pop();
   });
   store_through_shared(window_of(sequence.of_keys(p.dk), first, tiles.keys, key_head, p.depth()), dk * p.scale());
-  store_through_shared(window_of(sequence.of_keys(p.dv), first, tiles.keys, key_head, p.value_depth()),
+  store_through_shared(window_of(sequence.of_keys(p.dv), first, tiles.keys, key_head, tiles.value_depth(p)),
                        of_weights.down(dv));
 }
 

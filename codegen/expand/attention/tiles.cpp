@@ -9,6 +9,22 @@
 namespace octile::codegen::attention {
 namespace {
 
+/// Warps that share out the columns of dq, dk and dv take equal counts of blocks of 16. So 4 warps would each hold all
+/// of a head of 80 or 112. Gives the blocks that each holds.
+int64_t share_of(int64_t depth, int warps) { return depth / 16 / std::gcd(depth / 16, warps); }
+
+/// For a pass over keys in which each warp has its own columns of the gradients. Where no count of warps suits both
+/// head sizes, the values are padded, since dq_sum fixes the other size.
+Tiles by_columns(const Problem& p, int64_t keys, int warps) {
+  const bool pads = p.target->wave_size == 32 && share_of(p.value_depth(), warps) > 4;
+  return {.queries = 16,
+          .keys = keys,
+          .warps = warps,
+          .gradient_columns = warps,
+          .dq_columns = warps,
+          .value_multiple = pads ? 16 * warps : 16};
+}
+
 Tiles swept_forward(const Problem& p, int64_t depth) {
   if (depth > 128 && p.is_packed() && p.bias.present()) return {.keys = 16, .occupancy = 2, .slots = 2};
   if (depth > 128) return {.keys = depth > 240 && p.is_packed() ? 32 : 64, .occupancy = 2};
@@ -26,6 +42,15 @@ Tiles swept_keys(const Problem& p, Pass pass, int64_t depth) {
   if (p.is_packed() && p.depth() == 240 && p.value_depth() == 240)
     return {
         .queries = 32, .keys = 32, .warps = 6, .slots = 2, .score_columns = 2, .gradient_columns = 3, .dq_columns = 3};
+  if (depth > 128 && p.is_packed() && p.bias.present() && depth % 32 != 0)
+    return {.queries = 16,
+            .keys = depth > 192 ? 16 : 32,
+            .warps = 8,
+            .slots = 2,
+            .score_columns = 4,
+            .gradient_columns = 4,
+            .dq_columns = 4,
+            .value_multiple = 64};
   if (depth > 128)
     return {.queries = depth > 192 && (p.bias.present() || (p.is_packed() && depth % 32 != 0)) ? 32 : 64,
             .keys = p.is_packed() ? 32 : 64,
@@ -36,6 +61,11 @@ Tiles swept_keys(const Problem& p, Pass pass, int64_t depth) {
             .dq_columns = 4};
   // A chip that was swept takes whole heads in the hopper schedule, so their sizes here are only those that do not
   // spill.
+  const bool is_odd = share_of(p.depth(), 2) > 4;
+  const bool is_tight = p.target->name == "sm_120" && (p.depth() == 112 || (p.depth() == 128 && p.bias.present()));
+  if (pass == Pass::head && p.is_packed() &&
+      (is_tight || (is_odd && (p.value_depth() != p.depth() || p.bias.present()))))
+    return by_columns(p, 16, static_cast<int>(p.depth() / 16));
   if (pass == Pass::head && depth == 64 && p.bias.present())
     return {.queries = 16, .keys = 32, .occupancy = 2, .slots = 2, .gradient_columns = 2, .dq_columns = 4};
   if (depth > 64 && (pass == Pass::head || (p.is_packed() && !is_lean(p))))
@@ -46,8 +76,9 @@ Tiles swept_keys(const Problem& p, Pass pass, int64_t depth) {
             .score_columns = 2,
             .gradient_columns = 2,
             .dq_columns = 2};
+  const bool is_crowded = pass == Pass::head || (p.is_packed() && p.bias.present());
   if (!is_lean(p) || pass == Pass::head)
-    return {.queries = depth <= (pass == Pass::head ? 32 : 64) ? 32 : 16, .occupancy = 2, .slots = 2, .dq_columns = 4};
+    return {.queries = depth <= (is_crowded ? 32 : 64) ? 32 : 16, .occupancy = 2, .slots = 2, .dq_columns = 4};
   if (depth <= 32 && !p.is_triangular())
     return {.keys = 128,
             .occupancy = 2,
@@ -84,12 +115,11 @@ Tiles swept(const Problem& p, Pass pass, int64_t depth) {
   }
 }
 
-/// Warps that share out the columns of dq, dk and dv take equal counts of blocks of 16. So 4 warps would each hold all
-/// of a head of 80 or 112. Gives the fewest warps that leave each no more than with a head of 128, or else the least.
+/// The fewest warps that leave each no more than with a head of 128, or else the least.
 int warps_for_columns(const Problem& p) {
   const auto held = [&](int warps) {
-    const auto share = [&](int64_t depth) { return depth / 16 / std::gcd(depth / 16, warps); };
-    return std::max<int64_t>((2 * share(p.depth())) + share(p.value_depth()), 6);
+    const int64_t values = by_columns(p, 16, warps).value_depth(p);
+    return std::max<int64_t>((2 * share_of(p.depth(), warps)) + share_of(values, warps), 6);
   };
   return std::ranges::min({4, 5, 6, 7, 8, 11, 13}, {}, held);
 }
@@ -98,7 +128,8 @@ int warps_for_columns(const Problem& p) {
 /// wave has a quarter of the registers that it has on the others.
 Tiles modest(const Problem& p, Pass pass, int64_t depth) {
   const Target& target = *p.target;
-  const bool cramped = target.vendor == Vendor::amd && depth > (target.wave_size == 32 ? 16 : 128);
+  const bool is_narrow = target.vendor == Vendor::amd && target.wave_size == 32;
+  const bool cramped = target.vendor == Vendor::amd && depth > (is_narrow ? 16 : 128);
   switch (pass) {
   case Pass::decode:
     return {.queries = 16, .keys = 16, .warps = cramped ? 4 : 1, .slots = 2};
@@ -107,12 +138,11 @@ Tiles modest(const Problem& p, Pass pass, int64_t depth) {
     if (cramped) {
       // The stage `whole` also has blocks of 64 queries. More than 4 waves of 64 lanes would each get fewer registers.
       const int warps = p.stage == AttentionStage::whole || target.wave_size == 64 ? 4 : warps_for_columns(p);
-      return {
-          .queries = 16, .keys = depth <= 64 ? 32 : 16, .warps = warps, .gradient_columns = warps, .dq_columns = warps};
+      return by_columns(p, depth <= 64 ? 32 : 16, warps);
     }
     if (depth > 64 && (depth < 128 || pass == Pass::head)) // These take more scalar registers, or more memory.
       return {.queries = 32, .keys = 32, .score_columns = 2, .gradient_columns = 2, .dq_columns = 2};
-    return {.queries = depth <= 64 ? 32 : 16, .slots = 2, .dq_columns = 4};
+    return {.queries = depth <= 64 && !(is_narrow && p.bias.present()) ? 32 : 16, .slots = 2, .dq_columns = 4};
   default:
     // With 32 queries, two warps share the columns of each row of the result, or three if it has 240.
     return {.queries = target.wave_size == 32 && (depth > 192 || (pass == Pass::queries && p.depth() >= 128)) ? 32 : 64,
@@ -123,7 +153,7 @@ Tiles modest(const Problem& p, Pass pass, int64_t depth) {
 }
 
 int64_t shared_bytes(const Target& target, const Problem& p, Pass pass, const Tiles& t) {
-  const int64_t both = p.depth() + p.value_depth();
+  const int64_t both = p.depth() + t.value_depth(p);
   const int64_t scores = t.queries * t.keys;
   const int64_t bias = p.bias.present() ? scores * size_of(p.bias.dtype()) * t.slots : 0;
   // For reductions and for layouts that the chip's products do not chain in.

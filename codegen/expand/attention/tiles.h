@@ -25,6 +25,9 @@ struct Tiles {
   int gradient_columns = 1;
   int dq_columns = 1;
 
+  /// That pass pads the values with zeros to a multiple of this, so that its warps can share out the columns of dv.
+  int value_multiple = 16;
+
   /// The rest is for the hopper schedule, where `warps` multiply and one more copies.
   bool has_roles = false;
   int lasting_slots = 1; ///< Of the pipes whose tiles stay through a loop.
@@ -36,6 +39,8 @@ struct Tiles {
   int parts = 1;
   int dq_registers = 0;     ///< If not 0, one more warpgroup makes dq, with these. It writes no terms for dsinks.
   bool by_gradient = false; ///< Half of the warps make dv, and half dk. It has one part, and gives no dq.
+
+  int64_t value_depth(const Problem& p) const { return ceil_div(p.value_size, value_multiple) * value_multiple; }
 
   void apply(Builder& k) const {
     k.threads(warps * k.target().wave_size);
